@@ -1,0 +1,1 @@
+"""Ensembles: trained under Ray Train, or fitted on stored predictions."""

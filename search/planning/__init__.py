@@ -1,0 +1,1 @@
+"""How a budget is spent, worked out before Ray starts."""

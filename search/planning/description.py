@@ -1,0 +1,46 @@
+"""A plan, in words."""
+
+import math
+import time
+
+from ...spaces.choices import ENSEMBLES
+from ...trainables.data.cache import Cache
+from .budget import Clock, format_duration
+from .plan import SHORT_SWEEP, Plan
+
+
+def _size(count: float) -> str:
+    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{math.ceil(count / 1e6)} MB"
+
+
+def describe(plan: Plan, clock: Clock, cache: Cache) -> str:
+    limits = [f"{clock.budget.trials} trials"] if clock.budget.trials else []
+    if clock.budget.seconds:
+        limits.append(f"{format_duration(plan.search_deadline - time.time())} of search")
+    lines = [f"Plan: up to {' and '.join(limits)}, on {plan.slots}, in {plan.precision}."]
+    width = max(len(entrant.name) for entrant in plan.entrants)
+    for entrant in plan.entrants:
+        first = plan.first(entrant, entrant.depths[0]).settings
+        lines.append(
+            f"  {entrant.name:<{width}}  {first.image_size} px, "
+            f"{first.views} view{'s' * (first.views > 1)}, "
+            f"{plan.slots.count / entrant.profile.seconds:,.0f} images/s"
+        )
+    lines.append(f"  Depths, as the budget allows: {', '.join(plan.space.depths)}.")
+
+    kinds = [kind for kind in ENSEMBLES if getattr(plan.space.options.ensembles, kind)]
+    if plan.is_short:
+        kinds = [kind for kind in kinds if ENSEMBLES.load(kind).learns]
+        lines.append(f"  Under {SHORT_SWEEP:.0f}s there is no dashboard, bagging or boosting.")
+    lines.append(f"  Ensembles: {', '.join(kinds) or 'none'}.")
+
+    features = sum(map(plan.feature_bytes, plan.entrants))
+    weights = sum(entrant.weights_file.stat().st_size for entrant in plan.entrants)
+    lines.append(
+        f"  Disk: {_size(plan.pixel_bytes)} of pixels and {_size(features)} of features in "
+        f"{cache.root} (limit {_size(cache.limit_bytes)}); {_size(weights)} of backbones in the "
+        "run, plus each finished model."
+    )
+    if plan.pixel_bytes + features > cache.limit_bytes:
+        lines.append("  Features that do not fit are computed again whenever they are needed.")
+    return "\n".join(lines)

@@ -1,0 +1,70 @@
+"""How long training will take one worker, and how much disk, from a backbone's measured profile."""
+
+from dataclasses import dataclass
+
+from ...spaces.settings import Settings
+from ...trainables.data.corpus import Corpus
+from ...trainables.models.taps import CUT, MAP, taps_for
+from ...trainables.models.trunk import Profile
+from ...trainables.training.loop import cached_views
+
+# A training step over a forward pass. Depthwise convolutions on a CPU are the worst case.
+TRAINING_FACTOR = 4.5
+HEAD_STEP_SECONDS = 1.5e-3
+# Attention and pooling read a feature map a few dozen times, forwards and backwards.
+MAP_SECONDS_PER_BYTE = {False: 4e-9, True: 2e-10}
+
+
+@dataclass(frozen=True)
+class Estimate:
+    settings: Settings
+    profile: Profile
+    corpus: Corpus
+    on_gpu: bool
+
+    @property
+    def _area(self) -> float:
+        return (self.settings.image_size / self.profile.image_size) ** 2
+
+    @property
+    def taps(self) -> tuple[str, ...]:
+        settings = self.settings
+        return taps_for(settings.depth, settings.attention, settings.pooling, self.profile.can_cut)
+
+    @property
+    def _embedded_rows(self) -> int:
+        if self.settings.depth == "full":
+            return 0
+        extra_views = cached_views(self.settings) - 1
+        return len(self.corpus.sample_ids) + extra_views * self.corpus.train_count
+
+    @property
+    def embedding_seconds(self) -> float:
+        return self._embedded_rows * self.profile.seconds * self._area
+
+    def cache_bytes(self, tap: str) -> float:
+        area = self._area if tap in (CUT, MAP) else 1
+        return self._embedded_rows * self.profile.tap_bytes[tap] * area
+
+    @property
+    def _forward_seconds(self) -> float:
+        """Per photo, of the part that trains."""
+        if self.settings.depth == "head":
+            per_byte = MAP_SECONDS_PER_BYTE[self.on_gpu] / TRAINING_FACTOR
+            return self.profile.tap_bytes[MAP] * self._area * per_byte * (MAP in self.taps)
+        whole = self.settings.depth == "full"
+        return (self.profile.seconds if whole else self.profile.upper_seconds) * self._area
+
+    @property
+    def epoch_seconds(self) -> float:
+        train = self.corpus.train_count
+        passes = TRAINING_FACTOR * train + len(self.corpus.val)
+        return passes * self._forward_seconds + HEAD_STEP_SECONDS * train / self.settings.batch_size
+
+    @property
+    def closing_seconds(self) -> float:
+        return len(self.corpus.test) * self._forward_seconds
+
+    @property
+    def fit_seconds(self) -> float:
+        return self.settings.epochs * self.epoch_seconds + self.closing_seconds

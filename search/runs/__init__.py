@@ -1,0 +1,1 @@
+"""The run folder: its records, and the leaderboard that is built from them."""

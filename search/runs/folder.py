@@ -1,0 +1,161 @@
+"""The files of a run. `docs/runs.md` describes them."""
+
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import yaml
+
+from ...cluster.storage import Folder
+from ...spaces.errors import InputError
+from ...spaces.settings import Frozen
+from .record import Record
+
+FORMAT_VERSION = 1
+MODEL_FOLDERS = ("weights", "predictions", "history")
+
+
+class Manifest(Frozen):
+    """`sweep.yaml`."""
+
+    format_version: int = FORMAT_VERSION
+    data: str
+    seed: int
+    classes: list[str]
+    data_fingerprint: str
+    split_fingerprint: str
+    space: dict[str, Any]
+    resolved: dict[str, Any]
+    versions: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Predictions:
+    sample_ids: np.ndarray
+    probabilities: np.ndarray
+
+    def of(self, sample_ids: np.ndarray) -> np.ndarray:
+        places = pd.Index(self.sample_ids).get_indexer(pd.Index(sample_ids))
+        if (places < 0).any():
+            raise KeyError(f"no stored prediction for sample {sample_ids[places.argmin()]}")
+        return self.probabilities[places]
+
+
+class RunFolder:
+    def __init__(self, location: str | Path) -> None:
+        self.name = str(location)
+        self.files = Folder.at(location)
+
+    @property
+    def is_started(self) -> bool:
+        return self.files.exists("sweep.yaml")
+
+    def manifest(self) -> Manifest:
+        if not self.is_started:
+            raise InputError(f'"{self.name}" is not a Podium run: it has no sweep.yaml')
+        try:
+            stored = yaml.safe_load(self.files.read("sweep.yaml"))
+            if stored["format_version"] > FORMAT_VERSION:
+                raise InputError(f'"{self.name}" was made by a newer Podium; upgrade to open it')
+            return Manifest.model_validate(stored)
+        except (yaml.YAMLError, ValueError, KeyError, TypeError):
+            raise InputError(f"{self.name}/sweep.yaml is damaged, or is not a run's") from None
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        text = yaml.safe_dump(manifest.model_dump(), sort_keys=False, allow_unicode=True)
+        self.files.write("sweep.yaml", text.encode())
+
+    def read_table(self, name: str) -> pd.DataFrame:
+        return self._read_parquet(name).to_pandas()
+
+    def write_table(self, name: str, table: pd.DataFrame | pa.Table) -> None:
+        if isinstance(table, pd.DataFrame):
+            table = pa.Table.from_pandas(table, preserve_index=False)
+        buffer = io.BytesIO()
+        pq.write_table(table, buffer)
+        self.files.write(f"{name}.parquet", buffer.getvalue())
+
+    def _read_parquet(self, name: str) -> pa.Table:
+        return pq.ParquetFile(pa.BufferReader(self.files.read(f"{name}.parquet"))).read()
+
+    def model_ids(self) -> list[str]:
+        return [name.removesuffix(".json") for name in self.files.names("records")]
+
+    def has(self, model_id: str) -> bool:
+        return self.files.exists(f"records/{model_id}.json")
+
+    def record(self, model_id: str) -> Record:
+        return Record.model_validate_json(self.files.read(f"records/{model_id}.json"))
+
+    def weights(self, model_id: str) -> bytes:
+        return self.files.read(f"weights/{model_id}.safetensors")
+
+    def predictions(self, model_id: str, role: str = "shipped") -> Predictions:
+        table = self._read_parquet(f"predictions/{model_id}")
+        table = table.filter(table["role"].to_numpy() == role)
+        flat = table["probabilities"].combine_chunks().flatten().to_numpy()
+        shape = (len(table), -1 if len(table) else 0)
+        return Predictions(table["sample_id"].to_numpy(), flat.reshape(shape))
+
+    def backbone_file(self, fingerprint: str) -> Path:
+        return Path(self.files.path(f"backbones/{fingerprint}.safetensors"))
+
+    def store_backbone(self, fingerprint: str, source: Path) -> None:
+        if not self.backbone_file(fingerprint).exists():
+            self.files.write(f"backbones/{fingerprint}.safetensors", source.read_bytes())
+
+    def commit(
+        self,
+        record: Record,
+        weights: bytes | None = None,
+        predictions: Mapping[str, Predictions] | None = None,
+        history: Sequence[Mapping[str, float]] = (),
+    ) -> None:
+        """Store a model. Its record goes last: without that, the other files count for nothing."""
+        model_id = record.model_id
+        if self.has(model_id):
+            return
+        if weights is not None:
+            self.files.write(f"weights/{model_id}.safetensors", weights)
+        if predictions:
+            tables = [_prediction_table(model_id, *each) for each in predictions.items()]
+            self.write_table(f"predictions/{model_id}", pa.concat_tables(tables))
+        if history:
+            epochs = [{"model_id": model_id, **epoch} for epoch in history]
+            self.write_table(f"history/{model_id}", pa.Table.from_pylist(epochs))
+        self.files.write(f"records/{model_id}.json", record.model_dump_json(indent=1).encode())
+
+    def forget(self, model_id: str) -> None:
+        self.files.delete(f"records/{model_id}.json")
+
+    def delete_uncommitted(self) -> None:
+        """Remove what a killed worker left of a model that has no record."""
+        committed = set(self.model_ids())
+        for subfolder in ("", "records", "backbones", *MODEL_FOLDERS):
+            self.files.delete_unfinished(subfolder)
+        for subfolder in MODEL_FOLDERS:
+            for name in self.files.names(subfolder):
+                model_id, _, suffix = name.partition(".")
+                is_ours = len(model_id) == 16 and suffix in ("parquet", "safetensors")
+                if is_ours and model_id not in committed:
+                    self.files.delete(f"{subfolder}/{name}")
+
+
+def _prediction_table(model_id: str, role: str, predictions: Predictions) -> pa.Table:
+    count, classes = predictions.probabilities.shape
+    offsets = np.arange(count + 1, dtype=np.int32) * classes
+    values = predictions.probabilities.astype(np.float32).ravel()
+    return pa.table(
+        {
+            "model_id": pa.array([model_id] * count, pa.string()),
+            "sample_id": pa.array(predictions.sample_ids.tolist(), pa.string()),
+            "role": pa.array([role] * count, pa.string()),
+            "probabilities": pa.ListArray.from_arrays(offsets, values),
+        }
+    )

@@ -1,0 +1,63 @@
+"""A model's record: the one file that says that the model exists, and what it is."""
+
+import math
+from datetime import UTC, datetime
+from typing import Literal
+
+from pydantic import Field
+
+from ...spaces.settings import Frozen, Settings
+from ...trainables.models.trunk import Cost, Trunk
+
+SINGLE = "single"
+# A bagging member or a boosting round, which is ranked only as part of its ensemble.
+MEMBER = "member"
+DIVERGED = "diverged"
+
+
+class Record(Frozen):
+    model_id: str
+    kind: str
+    status: Literal["complete", "pruned", "failed"]
+    reason: str = ""
+    seed: int
+    finished_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+
+    # Of a network.
+    settings: Settings | None = None
+    trunk: Trunk | None = None
+    parent: str | None = None
+    epochs_trained: int = 0
+    best_epoch: int = 0
+    # The best validation log loss so far, at each of ASHA's rungs that was reached.
+    rungs: tuple[float, ...] = ()
+    # A boosting round's say in its ensemble.
+    vote: float = 1.0
+
+    # Of an ensemble.
+    members: tuple[str, ...] = ()
+    out_of_bag_accuracy: float | None = None
+
+    temperature: float = 1.0
+    # Cross-fitted, if the model was fitted on the validation split.
+    val: dict[str, float] = {}
+    feature_seconds: float = 0.0
+    fit_seconds: float = 0.0
+    # By part, so that a part which several members share is counted once.
+    costs: dict[str, Cost] = {}
+
+    @property
+    def loss(self) -> float:
+        return self.val.get("log_loss", math.inf)
+
+    @property
+    def size_mb(self) -> float:
+        return sum(cost.size_mb for cost in self.costs.values())
+
+    @property
+    def latency_ms(self) -> float:
+        return sum(cost.latency_ms for cost in self.costs.values())
+
+    @property
+    def is_contender(self) -> bool:
+        return self.status == "complete" and self.kind != MEMBER

@@ -1,0 +1,1 @@
+"""The search for single models, on Ray Tune and Optuna."""

@@ -1,0 +1,1 @@
+"""What can be searched: typed settings, their domains, and the loader for YAML spaces."""

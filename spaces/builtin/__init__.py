@@ -1,0 +1,1 @@
+"""The YAML spaces that ship with Podium."""

@@ -1,0 +1,1 @@
+"""What one worker does: data, models, the fit loop and inference. Nothing here imports Ray."""

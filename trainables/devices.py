@@ -1,0 +1,38 @@
+"""The device that a worker uses, and the precision that is fastest on it."""
+
+from contextlib import AbstractContextManager
+
+import torch
+
+from ..spaces.settings import Precision
+
+DTYPES: dict[Precision, torch.dtype] = {
+    "fp32": torch.float32,
+    "bf16": torch.bfloat16,
+    "fp16": torch.float16,
+}
+
+
+def default_device() -> torch.device:
+    """CUDA if this process may use it. Any other GPU, such as a Mac's, is left alone."""
+    if torch.cuda.is_available():
+        return torch.device("cuda", torch.cuda.current_device())
+    return torch.device("cpu")
+
+
+def fastest_precision(device: torch.device) -> Precision:
+    """Half precision only where the hardware has instructions for it: emulated, it is slower."""
+    if device.type == "cuda":
+        generation = torch.cuda.get_device_capability(device)[0]
+        return "bf16" if generation >= 8 else "fp16" if generation >= 7 else "fp32"
+    return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
+
+
+def autocast(device: torch.device, precision: Precision) -> AbstractContextManager[object]:
+    mixed = precision != "fp32"
+    return torch.autocast(device.type, DTYPES[precision] if mixed else None, enabled=mixed)
+
+
+def upload(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Copy to the device without waiting for the work that is queued on it."""
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor

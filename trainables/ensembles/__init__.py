@@ -1,0 +1,1 @@
+"""The mathematics of each ensemble method, over arrays."""

@@ -1,0 +1,1 @@
+"""Backbones, their cuts, and the layers that Podium puts on top."""

@@ -1,0 +1,83 @@
+"""Global pooling: from a batch's features to one vector per photo."""
+
+import torch
+from torch import Tensor, nn
+
+from . import taps
+from .features import Features
+
+
+class NativePooling(nn.Module):
+    def forward(self, features: Features) -> Tensor:
+        return features.backbone.native_pool(features[taps.MAP]).float()
+
+
+class MultiPooling(NativePooling):
+    """The native vector, beside the averages of the last map and of the map at the cut.
+
+    Earlier layers keep colour and texture that the last one has learnt to ignore.
+    """
+
+    def forward(self, features: Features) -> Tensor:
+        parts = [super().forward(features), features.grid.mean(dim=(2, 3))]
+        if features.backbone.can_cut:
+            parts.append(features[taps.CUT_MEAN])
+        return torch.cat(parts, dim=1)
+
+
+class PositionPooling(nn.Module):
+    """Reduces each channel over its positions."""
+
+    def forward(self, features: Features) -> Tensor:
+        return self.pool(features.grid.flatten(2))
+
+    def pool(self, x_bcn: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
+class AveragePooling(PositionPooling):
+    def pool(self, x_bcn: Tensor) -> Tensor:
+        return x_bcn.mean(dim=2)
+
+
+class MaxPooling(PositionPooling):
+    def pool(self, x_bcn: Tensor) -> Tensor:
+        return x_bcn.amax(dim=2)
+
+
+class MinPooling(PositionPooling):
+    def pool(self, x_bcn: Tensor) -> Tensor:
+        return x_bcn.amin(dim=2)
+
+
+class NormPooling(PositionPooling):
+    def pool(self, x_bcn: Tensor) -> Tensor:
+        return torch.linalg.vector_norm(x_bcn, dim=2)
+
+
+class MedianPooling(PositionPooling):
+    def pool(self, x_bcn: Tensor) -> Tensor:
+        # torch.median takes the lower of the two middle values; this takes their mean.
+        count = x_bcn.shape[2]
+        return x_bcn.sort(dim=2).values[:, :, (count - 1) // 2 : count // 2 + 1].mean(dim=2)
+
+
+class StochasticPooling(PositionPooling):
+    """Zeiler and Fergus, 2013: draw a position by its activation; in evaluation, the expectation.
+
+    Negative activations are never drawn, unless none is positive: then all are equally likely.
+    """
+
+    def pool(self, x_bcn: Tensor) -> Tensor:
+        odds = x_bcn.clamp(min=0)
+        odds = odds + (odds.sum(dim=2, keepdim=True) == 0)
+        if not self.training:
+            return (odds * x_bcn).sum(dim=2) / odds.sum(dim=2)
+        # The largest of odds over exponential noise is a draw in proportion to the odds.
+        noise = torch.empty_like(odds).exponential_().clamp_(min=1e-20)
+        return x_bcn.gather(2, (odds / noise).argmax(dim=2, keepdim=True)).squeeze(2)
+
+
+class FlattenPooling(PositionPooling):
+    def pool(self, x_bcn: Tensor) -> Tensor:
+        return x_bcn.flatten(1)

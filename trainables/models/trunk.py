@@ -1,0 +1,41 @@
+"""What names a frozen backbone and its input, and what was measured of it. Needs no torch."""
+
+from ...spaces.settings import Frozen, Precision
+
+
+class Trunk(Frozen):
+    """Everything that a frozen backbone's features depend on, besides the photo and the view."""
+
+    backbone: str
+    # The fingerprint of the weights' file.
+    weights: str
+    # Photos are decoded to `pack_size`, and then scaled on the device to `image_size`.
+    pack_size: int
+    image_size: int
+    crop: str
+    precision: Precision
+
+
+class Cost(Frozen):
+    """What one part of a model costs to serve."""
+
+    latency_ms: float
+    size_mb: float
+
+
+class Profile(Frozen):
+    """A backbone as measured on one worker's share of the machine."""
+
+    image_size: int
+    can_cut: bool
+    # Seconds per photo of a forward pass, in batches.
+    lower_seconds: float
+    upper_seconds: float
+    lower: Cost
+    upper: Cost
+    # Bytes per photo of each tap that can be cached.
+    tap_bytes: dict[str, int]
+
+    @property
+    def seconds(self) -> float:
+        return self.lower_seconds + self.upper_seconds

@@ -1,0 +1,95 @@
+"""Find a backbone's weights: on the Hugging Face hub, in the user's file, or random if asked."""
+
+import pickle
+from contextlib import suppress
+from pathlib import Path
+
+import timm
+import torch
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import LocalEntryNotFoundError
+from safetensors import SafetensorError
+from safetensors.torch import save_file
+
+from ...spaces.errors import InputError, suggestion
+from .backbone import create_timm_model
+
+
+class WeightsUnavailable(InputError):
+    """The backbone exists, but its pretrained weights cannot be had."""
+
+
+def check_name(name: str) -> None:
+    architecture, _, tag = name.partition(".")
+    if not timm.is_model(architecture):
+        known = timm.list_pretrained() if tag else timm.list_models()
+        raise InputError(f'backbone: timm has no model "{name}"; {suggestion(name, known)}')
+    tagged = timm.list_pretrained(f"{architecture}.*") if tag else []
+    if tag and name not in tagged:
+        hint = suggestion(name, tagged or [architecture])
+        raise InputError(f'backbone: timm has no weights "{name}"; {hint}')
+
+
+def fetch_weights(name: str, source: str, seed: int, scratch: Path) -> Path:
+    """A safetensors file with the weights that the `weights` setting names."""
+    if source == "hub":
+        found = _from_hub(name)
+        return found if found.suffix == ".safetensors" else _convert(name, found, scratch)
+    if source == "random":
+        return _save(_seeded(name, None, seed), scratch / f"{name}-random.safetensors")
+    if not Path(source).is_file():
+        raise InputError(f'weights: no file "{source}"')
+    return _convert(name, Path(source), scratch)
+
+
+def _from_hub(name: str) -> Path:
+    config = timm.models.get_pretrained_cfg(name)
+    if not (config and config.hf_hub_id):
+        raise WeightsUnavailable(f"{name} has no weights on the hub; name a file in `weights`")
+    repository, _, revision = config.hf_hub_id.partition("@")
+    file = config.hf_hub_filename or "model.safetensors"
+    # A cached file is used without asking the hub for a newer one.
+    with suppress(LocalEntryNotFoundError):
+        return Path(
+            hf_hub_download(repository, file, revision=revision or None, local_files_only=True)
+        )
+    try:
+        return Path(hf_hub_download(repository, file, revision=revision or None))
+    except Exception as error:  # the hub's errors share no base class with its HTTP client's
+        cause = str(error.__cause__ or error).strip().splitlines()[0][:160]
+        raise WeightsUnavailable(
+            f"the weights of {name} could not be downloaded from huggingface.co ({cause})"
+        ) from None
+
+
+def _seeded(name: str, file: Path | None, seed: int) -> dict[str, torch.Tensor]:
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        return dict(create_timm_model(name, file).state_dict())
+
+
+def _convert(name: str, file: Path, scratch: Path) -> Path:
+    """timm leaves a tensor random if the file lacks it. Loading under two seeds shows that."""
+    try:
+        first, second = (_seeded(name, file, seed) for seed in (0, 1))
+    except (
+        RuntimeError,
+        OSError,
+        KeyError,
+        AttributeError,
+        EOFError,
+        pickle.UnpicklingError,
+        SafetensorError,
+    ) as error:
+        cause = " ".join(str(error).split())[:200]
+        raise InputError(f'weights: "{file}" does not load into {name}: {cause}') from None
+    if absent := [key for key in first if not torch.equal(first[key], second[key])]:
+        raise InputError(
+            f'weights: "{file}" lacks {len(absent)} tensors of {name}, such as {absent[0]}'
+        )
+    return _save(first, scratch / f"{name}-{len(list(scratch.iterdir()))}.safetensors")
+
+
+def _save(tensors: dict[str, torch.Tensor], path: Path) -> Path:
+    save_file({key: tensor.contiguous().clone() for key, tensor in tensors.items()}, path)
+    return path

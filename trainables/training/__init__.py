@@ -1,0 +1,1 @@
+"""The fit loop and what it is fed with."""
