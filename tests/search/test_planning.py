@@ -1,0 +1,96 @@
+import math
+from dataclasses import replace
+
+import pytest
+import torch
+
+from podium.search.planning import entrants
+from podium.search.planning.budget import Budget, parse_duration
+from podium.search.planning.entrants import Scout
+from podium.spaces.errors import InputError
+from podium.spaces.loader import load_space
+from tests.commands import podium
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [("90s", 90), ("5m", 300), ("1h30m", 5400), (" 1.5 Hours", 5400), ("2 min", 120), (7, 7)],
+)
+def test_durations(text, seconds):
+    assert parse_duration(text) == seconds
+
+
+@pytest.mark.parametrize("text", ["5", "m", "-5m", "0s", "5ms", "five minutes", math.nan])
+def test_unclear_durations(text):
+    with pytest.raises(InputError, match="--time"):
+        parse_duration(text)
+
+
+def test_only_a_larger_budget_extends():
+    five = Budget.of("5m", None)
+    assert Budget.of("6m", None).exceeds(five) and Budget.of(None, 10).exceeds(five)
+    assert not five.exceeds(five) and not Budget.of("4m", 10).exceeds(five)
+
+
+@pytest.fixture
+def scout(prepare, tmp_path, monkeypatch):
+    """Scouts a ladder of tiny backbones, of which the second has no weights on the hub."""
+    ladder = (("test_resnet", 64), ("test_resnet", 224), ("test_vit4", 224), ("test_vit", 224))
+    monkeypatch.setattr(entrants, "LADDER", ladder)
+    monkeypatch.setattr(entrants, "RELATIVE_COST", {name: 1 for name, _ in ladder})
+    corpus = prepare().plan.corpus
+
+    def scout(weights="random", note=print):
+        space = load_space("auto", [f"weights={weights}"])
+        return Scout(space, corpus, [], torch.device("cpu"), "fp32", 0, tmp_path, note)
+
+    return scout
+
+
+def sizes(chosen):
+    return {entrant.name: entrant.image_size for entrant in chosen}
+
+
+def test_the_ladder_is_climbed_as_far_as_time_allows(scout):
+    assert sizes(scout().choose(0, 1, 5)) == {"test_resnet": 64}
+    assert sizes(scout().choose(math.inf, 1, 2)) == {"test_resnet": 224, "test_vit4": 224}
+    everything = scout().choose(math.inf, 1, 5)
+    assert [entrant.profile.image_size for entrant in everything] == [224] * 3
+
+
+def test_a_default_without_weights_is_skipped_with_a_line(scout, monkeypatch):
+    unpublished = "resnet200"
+    monkeypatch.setattr(entrants, "LADDER", ((unpublished, 224), ("test_vit", 224)))
+    notes = []
+    chosen = scout("{when: backbone, cases: {test_vit: random}}", notes.append).choose(
+        math.inf, 1, 5
+    )
+    assert sizes(chosen) == {"test_vit": 224}
+    assert len(notes) == 1 and f"Skipping a default backbone: {unpublished}" in notes[0]
+
+
+@pytest.mark.parametrize(("named", "status"), [([], 1), (["--set", "backbone=resnet18"], 2)])
+def test_random_weights_are_never_a_fallback(table, tmp_path, named, status):
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub")}
+    done = podium("sweep", table, "--out", tmp_path / "run", *named, env=offline, expect=status)
+    assert "could not be downloaded" in done.stderr and "Traceback" not in done.stderr
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_named_backbone_shrinks_only_when_time_is_short(prepare):
+    assert prepare("image_size=auto", time="1h").plan.entrants[0].image_size == 224
+    assert prepare("image_size=auto", time="1s").plan.entrants[0].image_size == 64
+    assert (
+        prepare("image_size=96", time="1s").plan.resolved()["backbones"]["test_resnet"][
+            "image_size"
+        ]
+        == 96
+    )
+
+
+def test_a_slow_start_of_ray_leaves_more_time_for_train(prepare):
+    plan = prepare(time="5m").plan
+    assert plan.after_ray_start(1) == plan
+    assert plan.after_ray_start(9).search_deadline < plan.search_deadline - 10
+    without = replace(plan, trains_ensembles=False)
+    assert without.after_ray_start(9) == without

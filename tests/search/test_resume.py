@@ -1,0 +1,93 @@
+import os
+import signal
+import socket
+from contextlib import ExitStack, suppress
+
+import pandas as pd
+import psutil
+import pytest
+
+from podium import search
+from tests.commands import NO_MEMBERS, TINY, Command, podium, sets
+
+
+def records(run):
+    """Each record, and when it and its weights were written."""
+    found = {}
+    for path in run.glob("records/*.json"):
+        files = [path, *run.glob(f"weights/{path.stem}.*")]
+        found[path.stem] = path.read_text(), [file.stat().st_mtime_ns for file in files]
+    return found
+
+
+def count(run, kind):
+    return sum(f'"kind": "{kind}"' in text for text, _ in records(run).values())
+
+
+def test_a_killed_sweep_resumes_and_a_larger_budget_extends(table, tmp_path):
+    run = tmp_path / "run"
+    space = sets(*TINY, "depth=head", "epochs=30", "ensembles.bagging=12", "ensembles.boosting=2")
+    sweep = ["sweep", table, "--out", run, *space, "--trials"]
+    kept = {}
+    for kind, enough in (("single", 5), ("member", 2)):
+        command = Command(*sweep, 40)
+        command.wait_until(lambda kind=kind, enough=enough: count(run, kind) >= enough)
+        command.process.kill()
+        command.wait(-signal.SIGKILL)
+        psutil.wait_procs(command.processes(), timeout=10)
+        assert command.processes() == []
+        assert count(run, kind) < {"single": 40, "member": 14}[kind]
+        assert all(records(run)[model_id] == before for model_id, before in kept.items())
+        kept = records(run)
+        assert set(search.leaderboard(run)["model_id"]) == set(kept)
+    (run / "predictions" / f"{'0' * 16}.parquet").write_text("a model that never got its record")
+
+    for trials in (40, 44):
+        podium(*sweep, trials)
+        assert all(records(run)[model_id] == before for model_id, before in kept.items())
+        kept = records(run)
+        board = pd.read_parquet(run / "leaderboard.parquet")
+        singles = board[board["kind"] == "single"]
+        assert (
+            len(singles.drop_duplicates(["lr", "dropout", "weight_decay"]))
+            == len(singles)
+            == trials
+        )
+        assert {"bagging", "boosting", "stacking", "greedy"} <= set(board["kind"])
+        assert count(run, "member") == 14 or trials == 44
+        complete = set(board.loc[board["status"] == "complete", "model_id"])
+        assert set(pd.read_parquet(run / "predictions")["model_id"]) == complete
+
+
+@pytest.mark.parametrize(
+    ("number", "kind", "space"),
+    [
+        (signal.SIGTERM, "single", ["--time", "1h", *sets(*NO_MEMBERS)]),
+        (signal.SIGINT, "member", ["--trials", 2, *sets("ensembles.bagging=500")]),
+    ],
+)
+def test_a_signal_stops_cleanly_and_keeps_the_leaderboard(table, tmp_path, number, kind, space):
+    run = tmp_path / "run"
+    sweep = ["sweep", table, "--out", run, *sets(*TINY), *space]
+    command = Command(*sweep)
+    command.wait_until(lambda: count(run, kind) >= 3)
+    assert "another sweep is running" in podium(*sweep, expect=2).stderr
+    # A terminal sends Ctrl-C to the whole process group.
+    (os.killpg if number == signal.SIGINT else os.kill)(command.process.pid, number)
+    command.wait(128 + number)
+    assert command.processes() == []
+    assert "Traceback" not in command.stderr and "same command" in command.stderr
+    board = pd.read_parquet(run / "leaderboard.parquet")
+    assert set(board["model_id"]) == set(records(run))
+    assert board["recommended"].sum() == 1 and "failed" not in set(board["status"])
+
+
+def test_a_dashboard_that_cannot_start_does_not_stop_the_sweep(table, tmp_path):
+    with ExitStack() as stack:
+        for port in range(8265, 8265 + 52):
+            with suppress(OSError):
+                stack.enter_context(socket.create_server(("127.0.0.1", port)))
+        done = podium(
+            "sweep", table, "--out", tmp_path / "run", "--trials", 1, *sets(*TINY, *NO_MEMBERS)
+        )
+    assert "dashboard did not start" in done.stderr and "Recommended" in done.stdout

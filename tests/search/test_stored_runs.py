@@ -1,0 +1,43 @@
+"""Runs that earlier releases stored. These fixtures are never made again."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from podium import search
+from podium.search.runs.folder import FORMAT_VERSION
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def folder(request, tmp_path):
+    shutil.unpack_archive(FIXTURES / f"run-format-{request.param}.zip", tmp_path)
+    return tmp_path
+
+
+def test_the_leaderboard_opens_and_is_rebuilt_the_same(folder):
+    stored = search.leaderboard(folder / "run", test=True)
+    assert stored["kind"].nunique() == 6 and {"head", "tail"} <= set(stored["depth"])
+    (folder / "run/leaderboard.parquet").unlink()
+    pd.testing.assert_frame_equal(
+        search.leaderboard(folder / "run", test=True)[list(stored)], stored
+    )
+
+
+def test_every_model_predicts_what_it_did(folder):
+    samples = pd.read_parquet(folder / "run/samples.parquet")
+    predictions = pd.read_parquet(folder / "run/predictions").query("role == 'shipped'")
+    for model_id, rows in predictions.merge(samples, on="sample_id").groupby("model_id"):
+        paths = [folder.joinpath("photos", *Path(path).parts[-2:]) for path in rows["path"]]
+        found = search.predict(folder / "run", paths, model=model_id).filter(regex="^p_")
+        np.testing.assert_allclose(found, np.stack(rows["probabilities"]), atol=1e-3)
+
+
+def test_a_newer_format_is_refused_by_name(folder):
+    (folder / "run/sweep.yaml").write_text("format_version: 999")
+    with pytest.raises(search.InputError, match="newer Podium"):
+        search.leaderboard(folder / "run")
