@@ -1,4 +1,4 @@
-"""Start a private Ray on this machine: loopback only, with a token, and gone when the block ends."""
+"""A private Ray on this machine: loopback only, with a token, and gone when the block ends."""
 
 import os
 import secrets
@@ -6,7 +6,7 @@ import site
 import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
@@ -14,8 +14,11 @@ from typing import TextIO
 import psutil
 
 from ..spaces.errors import InputError
+from .janitor import end, janitor, ray_processes
 from .resources import Slots
 
+# Ray would wait a minute for a dashboard that has failed.
+DASHBOARD_SECONDS = 15
 _LOOPBACK = "lo0" if psutil.MACOS else "lo"
 _ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system: take 127.0.0.1, not the LAN address
@@ -25,7 +28,6 @@ _ENVIRONMENT = {
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
-    "RAY_enable_worker_prestart": "0",  # those would have the private HOME, and never be used
     "GLOO_SOCKET_IFNAME": _LOOPBACK,
     "NCCL_SOCKET_IFNAME": _LOOPBACK,
 }
@@ -54,14 +56,12 @@ def environment(variables: Mapping[str, str]) -> Iterator[None]:
 
 
 @contextmanager
-def local_ray(slots: Slots, log: TextIO, dashboard: bool = True) -> Iterator[LocalRay]:
+def local_ray(slots: Slots, log: TextIO) -> Iterator[LocalRay]:
     """Whatever Ray and its workers print inside the block goes to `log`."""
     with ExitStack() as stack:
         # Not under TMPDIR, which may be too long for Ray's socket paths.
-        temporary = tempfile.TemporaryDirectory(
-            prefix="podium-", dir="/tmp", ignore_cleanup_errors=True
-        )
-        scratch = Path(stack.enter_context(temporary))
+        scratch = Path(tempfile.mkdtemp(prefix="podium-", dir="/tmp"))
+        stack.enter_context(janitor(scratch))
         stack.enter_context(environment(_ENVIRONMENT | _token(scratch)))
         stack.enter_context(redirect_stdout(log))
         stack.enter_context(redirect_stderr(log))
@@ -72,9 +72,10 @@ def local_ray(slots: Slots, log: TextIO, dashboard: bool = True) -> Iterator[Loc
 
         if ray.is_initialized():
             raise InputError("Ray is running in this process; call ray.shutdown() before a sweep")
-        # Ray read these two when it was first imported, which may have been by the caller.
+        # Ray read these when it was first imported, which may have been by the caller.
         ray_constants.ENABLE_RAY_CLUSTER = False
         ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
+        ray_constants.RAY_DASHBOARD_STARTUP_TIMEOUT_S = DASHBOARD_SECONDS
 
         stack.callback(_shut_down, scratch)
         real_home = str(Path.home())
@@ -84,7 +85,7 @@ def local_ray(slots: Slots, log: TextIO, dashboard: bool = True) -> Iterator[Loc
                 num_cpus=slots.count * slots.cpus,
                 num_gpus=slots.count * slots.gpus,
                 # With None, unlike True, Ray goes on if the dashboard fails to start.
-                include_dashboard=None if dashboard else False,
+                include_dashboard=None,
                 dashboard_host="127.0.0.1",
                 object_store_memory=512 * 2**20,
                 runtime_env={"env_vars": {"HOME": real_home}},
@@ -109,9 +110,9 @@ def _token(scratch: Path) -> dict[str, str]:
     usual = Path.home() / ".ray" / "auth_token"
     path = usual if usual.exists() or os.access(Path.home(), os.W_OK) else scratch / "auth_token"
     path.parent.mkdir(exist_ok=True)
-    with suppress(FileExistsError):
-        with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(secrets.token_hex(32))
+    if not path.exists():
+        path.touch(mode=0o600)
+        path.write_text(secrets.token_hex(32))
     return {"RAY_AUTH_TOKEN_PATH": str(path)}
 
 
@@ -119,15 +120,8 @@ def _shut_down(scratch: Path) -> None:
     """`ray.shutdown` leaves busy workers to notice for themselves, so they are ended here."""
     import ray
 
-    started = set()
-    for child in psutil.Process().children():
-        with suppress(psutil.Error):
-            if str(scratch) in " ".join(child.cmdline()):
-                started |= {child, *child.children(recursive=True)}
+    started = ray_processes(psutil.Process(), scratch)
     try:
         ray.shutdown()
     finally:
-        for process in started:
-            with suppress(psutil.Error):
-                process.kill()
-        psutil.wait_procs(started, timeout=0.5)
+        end(started)

@@ -1,21 +1,21 @@
-"""The work of a planned sweep: train single models and members on Ray, then combine them."""
+"""The work of a planned sweep: train single models and members, then combine them."""
 
 import time
 from pathlib import Path
 
-from ..cluster.local import LocalRay, local_ray
+from ..cluster.local import local_ray
 from ..spaces.choices import ENSEMBLES
 from ..spaces.errors import PodiumError
 from ..trainables.data.cache import Cache
 from .ensembling.assembly import assemble, candidates
-from .ensembling.members import Members, plan_members
+from .ensembling.members import plan_members, stored_members
 from .interrupts import Interrupts
-from .planning.plan import RAY_START, TRAIN_START, Plan
+from .planning.plan import Plan
 from .runs.ledger import Ledger
-from .runs.record import SINGLE, Record
 from .terminal.display import Display
+from .tuning.in_process import search_in_process
 from .tuning.strategy import Strategy
-from .worker import Assignment, Job
+from .worker import Assignment
 
 
 class Stages:
@@ -25,75 +25,66 @@ class Stages:
         self._plan, self._ledger, self._run = plan, ledger, ledger.run
         self._display, self._interrupts = display, interrupts
         self._assignment = Assignment(self._run, plan.corpus, cache, plan.seed, plan.slots.cpus)
-        self._members = Members([], [])
         # False if a part failed that the same command would try again.
         self.is_whole = True
 
     def train(self, most_trials: int | None) -> None:
-        plan = self._plan
-        strategy = Strategy(plan, most_trials, self._ledger.records)
-        if strategy.has_model and plan.ensembles_deadline - time.time() < RAY_START:
-            self._display.note("Too little time is left to train more.")
-            return
-        for entrant in plan.entrants:
+        for entrant in self._plan.entrants:
             self._run.store_backbone(entrant.weights, entrant.weights_file)
+        if self._plan.uses_ray:
+            self._train_on_ray(most_trials)
+        else:
+            strategy = Strategy(self._plan, most_trials, self._ledger)
+            search_in_process(strategy, self._assignment, self._display.phase)
 
-        self._display.phase("start")
+    def _train_on_ray(self, most_trials: int | None) -> None:
+        display, started = self._display, time.time()
+        display.phase("start")
         with (
             Path(self._run.files.path("ray.log")).open("a", buffering=1) as log,
-            local_ray(plan.slots, log, dashboard=not plan.is_short) as ray,
+            local_ray(self._plan.slots, log) as ray,
         ):
             self._interrupts.arm()
-            self._announce(ray)
+            self._plan = plan = self._plan.after_ray_start(time.time() - started)
+            if ray.dashboard:
+                display.note(f"Ray dashboard: {ray.dashboard} (its token: `ray get-auth-token`)")
+            else:
+                display.note("The Ray dashboard did not start (see ray.log); the sweep goes on.")
             # Imported only now: Ray reads its settings from the environment as it loads.
-            from .tuning.tuner import search_models
+            from .tuning.tuner import search_on_ray
 
-            search_models(
-                plan, strategy, self._assignment, self._ledger, ray.scratch, self._display.phase
-            )
+            strategy = Strategy(plan, most_trials, self._ledger)
+            search_on_ray(plan, strategy, self._assignment, ray.scratch, display.phase)
             self._interrupts.check()
-            self._ledger.refresh()
-            self._train_members(ray)
-            self._interrupts.check()
+            if plan.trains_ensembles:
+                self._train_members(ray.scratch)
 
-    def _announce(self, ray: LocalRay) -> None:
-        if ray.dashboard:
-            self._display.note(
-                f"Ray dashboard: {ray.dashboard} (`ray get-auth-token` shows its token)"
-            )
-        elif not self._plan.is_short:
-            self._display.note("The Ray dashboard did not start (see ray.log); the sweep goes on.")
-
-    def _train_members(self, ray: LocalRay) -> None:
-        plan = self._plan
-        if not plan.trains_ensembles:
-            return
-        self._members = plan_members(plan, self._ledger.records)
-        if all(self._run.has(job.model_id) for job in self._members.bag + self._members.rounds):
-            return
-        if plan.ensembles_deadline - time.time() < TRAIN_START / 2:
-            self._display.note("Too little time is left for bagging and boosting.")
-            return
+    def _train_members(self, scratch: Path) -> None:
         from .ensembling.trainer import train_members
 
+        plan = self._plan
+        self._ledger.refresh()
+        members = plan_members(plan, self._ledger.records)
+        if all(self._run.has(job.model_id) for job in members.bag + members.rounds):
+            return
+        if plan.ensembles_deadline - time.time() < plan.train_start / 2:
+            self._display.note("Too little time is left for bagging and boosting.")
+            return
         self._display.phase("members")
         try:
-            train_members(plan, self._assignment, self._members, ray.scratch)
+            train_members(plan, self._assignment, members, scratch)
         except PodiumError as error:
             self.is_whole = False
             self._display.note(f"Bagging and boosting stopped early (see ray.log): {error}")
+        self._interrupts.check()
 
     def combine(self) -> None:
         self._display.phase("combine")
         self._ledger.refresh()
-        plan = self._plan
-        trained = {"bagging": self._members.bag, "boosting": self._members.rounds}
-        singles = candidates([record for record in self._ledger.records if record.kind == SINGLE])
+        plan, records = self._plan, self._ledger.records
         for kind in ENSEMBLES:
             if size := getattr(plan.space.options.ensembles, kind):
-                offered = self._finished(trained[kind]) if kind in trained else singles
-                assemble(self._run, plan.corpus, kind, size, offered, plan.seed)
-
-    def _finished(self, jobs: list[Job]) -> list[Record]:
-        records = [self._ledger[job.model_id] for job in jobs if self._run.has(job.model_id)]
-        return [record for record in records if record.status == "complete" and record.vote > 0]
+                learns = ENSEMBLES.load(kind).learns
+                offers = [candidates(records)] if learns else stored_members(plan, kind, records)
+                for offered in offers:
+                    assemble(self._run, plan.corpus, kind, size, offered, plan.seed)

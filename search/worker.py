@@ -12,7 +12,6 @@ import torch
 from safetensors.torch import load, save
 
 from ..spaces.settings import Settings
-from ..trainables.allocator import keep_freed_memory
 from ..trainables.data.cache import Cache
 from ..trainables.data.corpus import Corpus
 from ..trainables.devices import default_device
@@ -28,6 +27,8 @@ from ..trainables.training.workbench import Workbench
 from .runs.folder import Predictions, RunFolder
 from .runs.record import SINGLE, Record
 
+ESSENTIAL_SECONDS = 1.0
+
 
 @dataclass(frozen=True)
 class Job:
@@ -42,7 +43,7 @@ class Job:
     parent: str | None = None
     keep: tuple[str, ...] = ()
     deadline: float = math.inf
-    # The sweep's first model is trained for an epoch even past the deadline.
+    # A sweep must end with a model: this one gets its features and a little training regardless.
     is_essential: bool = False
 
     @property
@@ -76,7 +77,6 @@ class Assignment:
 
 class Worker:
     def __init__(self, assignment: Assignment) -> None:
-        keep_freed_memory()
         torch.set_num_threads(assignment.threads)
         self.run, self.corpus = assignment.run, assignment.corpus
         self.device = default_device()
@@ -100,7 +100,8 @@ class Worker:
         # Team members start from the same weights, but must not drop the same units.
         torch.manual_seed(job.seed + team.rank)
         val, held_out = self.examples(self.corpus.val), len(self.corpus.held_out)
-        fit = Fit(network, feed, train, val, job.seed, job.deadline, held_out, team)
+        deadline = max(job.deadline, time.time() + ESSENTIAL_SECONDS * job.is_essential)
+        fit = Fit(network, feed, train, val, job.seed, deadline, held_out, team)
         return Training(self, job, network, feed, fit, time.time() - started)
 
     def stored_logits(self, job: Job, samples: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Choice:
-    """One of a list of values, of which the first is tried first. A fixed value is a list of one."""
+    """One of some values, of which the first is tried first. A fixed value is a list of one."""
 
     values: tuple[Any, ...]
 

@@ -26,8 +26,8 @@ class SearchOptions(Frozen):
 class EnsembleOptions(Frozen):
     """The size of each ensemble; 0 leaves it out."""
 
-    bagging: int = Field(8, ge=0, le=1000, description="Members, each on a bootstrap sample")
-    boosting: int = Field(5, ge=0, le=1000, description="Most SAMME rounds")
+    bagging: int = Field(6, ge=0, le=1000, description="Members, each on a bootstrap sample")
+    boosting: int = Field(3, ge=0, le=1000, description="Most SAMME rounds")
     stacking: int = Field(6, ge=0, le=1000, description="Most models under the meta-model")
     greedy: int = Field(20, ge=0, le=1000, description="Steps of greedy selection")
 

@@ -13,7 +13,7 @@ from ...trainables.fingerprints import fingerprint
 from ...trainables.training.embedding import OutOfTime
 from ...trainables.training.loop import Diverged
 from ...trainables.training.team import Team
-from ..planning.plan import TRAIN_START, Plan
+from ..planning.plan import Plan
 from ..runs.record import MEMBER, SINGLE, Record
 from ..worker import Job, Worker
 
@@ -27,9 +27,9 @@ class Members:
 def plan_members(plan: Plan, records: Sequence[Record]) -> Members:
     """Take the settings of the best single model whose members fit in the time that is left."""
     sizes = plan.space.options.ensembles
-    # A round that the workers train together is no faster for it when the model is small.
-    fits_in_turn = math.ceil(sizes.bagging / plan.slots.count) + sizes.boosting
-    seconds_each = (plan.ensembles_deadline - time.time() - TRAIN_START) / fits_in_turn
+    # Workers that train a small model together spend as long again on exchanging gradients.
+    fits_in_turn = math.ceil(sizes.bagging / plan.slots.count) + 2.5 * sizes.boosting
+    seconds_each = (plan.ensembles_deadline - time.time() - plan.train_start) / fits_in_turn
     names = [entrant.name for entrant in plan.entrants]
     singles = [
         record
@@ -56,11 +56,31 @@ def plan_members(plan: Plan, records: Sequence[Record]) -> Members:
         deadline=plan.ensembles_deadline - 1,
     )
 
-    def jobs(method: str, count: int) -> list[Job]:
-        seeds = [int(fingerprint(plan.seed, method, index)[:7], 16) for index in range(count)]
-        return [replace(first, seed=seed, rows=f"{method} of {first.rows}") for seed in seeds]
+    def jobs(method: str) -> list[Job]:
+        rows = f"{method} of {first.rows}"
+        return [replace(first, seed=seed, rows=rows) for seed in _seeds(plan, method)]
 
-    return Members(jobs("bagging", sizes.bagging), jobs("boosting", sizes.boosting))
+    return Members(jobs("bagging"), jobs("boosting"))
+
+
+def _seeds(plan: Plan, method: str) -> list[int]:
+    count = getattr(plan.space.options.ensembles, method)
+    return [int(fingerprint(plan.seed, method, index)[:12], 16) for index in range(count)]
+
+
+def stored_members(plan: Plan, method: str, records: Sequence[Record]) -> list[list[Record]]:
+    """The usable members of each bag or boosting run that any attempt began, in order."""
+    order = {seed: place for place, seed in enumerate(_seeds(plan, method))}
+    usable = [
+        record
+        for record in records
+        if record.kind == MEMBER and record.seed in order and record.status == "complete"
+    ]
+    ensembles: dict[object, list[Record]] = {}
+    for record in sorted(usable, key=lambda record: order[record.seed]):
+        if record.vote > 0:
+            ensembles.setdefault(record.settings, []).append(record)
+    return list(ensembles.values())
 
 
 def train_bag_member(worker: Worker, job: Job) -> None:
@@ -78,7 +98,7 @@ def train_bag_member(worker: Worker, job: Job) -> None:
 
 
 def train_rounds(worker: Worker, jobs: Sequence[Job], team: Team) -> None:
-    """Every worker of the team calls this. They train each round together, and the first stores it."""
+    """The whole team calls this. It trains each round together, and its first member stores it."""
     corpus = worker.corpus
     weights = np.full(corpus.train_count, 1 / corpus.train_count)
     for job in jobs:

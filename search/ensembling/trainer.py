@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import ray
+import torch
 from ray import train
-from ray.train.torch import TorchTrainer
+from ray.train.torch import TorchTrainer, get_device
 
 from ...cluster.rendezvous import FileRendezvous
 from ...spaces.errors import PodiumError
+from ...trainables.allocator import keep_freed_memory
 from ...trainables.training.team import Team
 from ..planning.plan import Plan
 from ..worker import Assignment, Worker
@@ -22,6 +24,9 @@ from .members import Members, train_bag_member, train_rounds
 def _work(assignment: Assignment, members: Members) -> None:
     context = train.get_context()
     team = Team(context.get_world_rank(), context.get_world_size())
+    if (device := get_device()).type == "cuda":
+        torch.cuda.set_device(device)
+    keep_freed_memory()
     worker = Worker(assignment)
     started = time.time()
     # Bagging leaves half of the time to boosting, unless it has trained nothing yet.
@@ -51,7 +56,7 @@ def train_members(plan: Plan, assignment: Assignment, members: Members, scratch:
     work = partial(_work, assignment, members)
     trainer = _Trainer(
         lambda: work(),
-        torch_config=FileRendezvous(
+        torch_config=FileRendezvous(  # type: ignore[arg-type]
             backend="cpu:gloo,cuda:nccl" if plan.on_gpu else "gloo",
             file=str(scratch / "rendezvous"),
         ),

@@ -6,7 +6,7 @@ import time
 from ...spaces.choices import ENSEMBLES
 from ...trainables.data.cache import Cache
 from .budget import Clock, format_duration
-from .plan import SHORT_SWEEP, Plan
+from .plan import SECONDS_FOR_RAY, Plan
 
 
 def _size(count: float) -> str:
@@ -29,9 +29,14 @@ def describe(plan: Plan, clock: Clock, cache: Cache) -> str:
     lines.append(f"  Depths, as the budget allows: {', '.join(plan.space.depths)}.")
 
     kinds = [kind for kind in ENSEMBLES if getattr(plan.space.options.ensembles, kind)]
-    if plan.is_short:
+    if not plan.trains_ensembles:
         kinds = [kind for kind in kinds if ENSEMBLES.load(kind).learns]
-        lines.append(f"  Under {SHORT_SWEEP:.0f}s there is no dashboard, bagging or boosting.")
+    if not plan.uses_ray:
+        lines.append(f"  With under {SECONDS_FOR_RAY:.0f}s to go, trials run here, without Ray.")
+    if plan.overrun > 1:
+        lines.append(
+            f"  The first model needs about {format_duration(plan.overrun)} more than that."
+        )
     lines.append(f"  Ensembles: {', '.join(kinds) or 'none'}.")
 
     features = sum(map(plan.feature_bytes, plan.entrants))

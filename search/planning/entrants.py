@@ -21,6 +21,8 @@ from ...trainables.models.weights import WeightsUnavailable, fetch_weights
 from ..runs.record import Record
 from .estimates import Estimate
 
+SIZES = (AUTO_SIZE, 160, 128, 96, 64)
+
 MOBILENET = "mobilenetv3_large_100.ra_in1k"
 EFFICIENTNET = "efficientnet_b0.ra_in1k"
 CONVNEXT = "convnext_tiny.fb_in22k"
@@ -31,11 +33,7 @@ RELATIVE_COST = {MOBILENET: 1, EFFICIENTNET: 2, CONVNEXT: 10, DINO_SMALL: 12, DI
 # What `backbone: auto` buys, in order of gain for the time. A step that is too dear is passed
 # over, and a larger size takes the place of a smaller one.
 LADDER = (
-    (MOBILENET, 64),
-    (MOBILENET, 96),
-    (MOBILENET, 128),
-    (MOBILENET, 160),
-    (MOBILENET, 224),
+    *((MOBILENET, size) for size in reversed(SIZES)),
     (CONVNEXT, 160),
     (DINO_SMALL, 154),
     (CONVNEXT, 224),
@@ -55,6 +53,7 @@ class Entrant:
     # What `auto` stands for, for this backbone.
     image_size: int
     views: int = 1
+    probe_views: int = 1
     # The taps to store whenever the trunk runs.
     keep: tuple[str, ...] = ()
 
@@ -68,7 +67,7 @@ class Entrant:
 
     def probe(self, space: Space) -> Settings:
         """The cheapest fair try of this backbone."""
-        return space.first(self.planned(self.depths[0], views=1))
+        return space.first(self.planned(self.depths[0], self.probe_views))
 
 
 class Scout:
@@ -90,15 +89,16 @@ class Scout:
         self._raced = {(r.trunk.backbone, r.trunk.image_size) for r in records if r.trunk}
         self._files: dict[str, tuple[Path, str]] = {}
 
-    def choose(self, seconds: float, most_defaults: int) -> list[Entrant]:
-        """The named backbones, and as many defaults as can be probed in `seconds` of one worker."""
+    def choose(self, capacity: float, race_share: float, most_defaults: int) -> list[Entrant]:
+        """The named backbones, and the defaults whose probes fit in a share of the capacity."""
         names = self._space.extremes("backbone")
-        chosen = {name: self._measure(name, None) for name in names if name != AUTO}
-        for entrant in chosen.values():
+        named = [self._measure(name, AUTO_SIZE) for name in names if name != AUTO]
+        for entrant in named:
             if not entrant.depths:
                 raise InputError(f"depth: {entrant.name} cannot be cut for tail; use head or full")
+        chosen = {entrant.name: entrant for entrant in self._shrunk(named, 0.9 * capacity)}
         if AUTO in names:
-            left = seconds - sum(map(self.race_seconds, chosen.values()))
+            left = race_share * capacity - sum(map(self.race_seconds, chosen.values()))
             ladder = [step for step in LADDER if step[0] not in chosen]
             chosen |= self._climb(ladder, left, most_defaults, needs_one=not chosen)
         if not chosen:
@@ -108,12 +108,30 @@ class Scout:
             )
         return list(chosen.values())
 
-    def race_seconds(self, entrant: Entrant) -> float:
+    def race_seconds(self, entrant: Entrant, most_epochs: float = math.inf) -> float:
         probe = entrant.probe(self._space)
         if (entrant.name, probe.image_size) in self._raced:
             return 0.0
         estimate = Estimate(probe, entrant.profile, self._corpus, self._device.type == "cuda")
-        return estimate.embedding_seconds + estimate.fit_seconds
+        training = min(probe.epochs, most_epochs) * estimate.epoch_seconds
+        return estimate.embedding_seconds + training + estimate.closing_seconds
+
+    def least_seconds(self, entrant: Entrant) -> float:
+        return self.race_seconds(entrant, most_epochs=2)
+
+    def _shrunk(self, named: list[Entrant], seconds: float) -> list[Entrant]:
+        """At the largest size at which all can be tried, where the size is left to the planner."""
+        for size in SIZES:
+            resized = [replace(entrant, image_size=size) for entrant in named]
+            if sum(map(self.least_seconds, resized)) <= seconds:
+                break
+        shrunk = []
+        for entrant, smaller in zip(named, resized, strict=True):
+            try:
+                shrunk.append(self._remeasured(smaller))
+            except InputError:  # it cannot run that small
+                shrunk.append(entrant)
+        return shrunk
 
     def _climb(
         self, ladder: list[tuple[str, int]], seconds: float, most: int, needs_one: bool
@@ -124,7 +142,7 @@ class Scout:
             if name in unavailable or (name not in chosen and len(chosen) >= most):
                 continue
             left = seconds - sum(self.race_seconds(e) for e in chosen.values() if e.name != name)
-            left = max(left, 0) if chosen or not needs_one else math.inf
+            left = max(left, 0)
             if chosen and self.race_seconds(self._guess(name, size, chosen)) > left:
                 continue
             try:
@@ -133,7 +151,9 @@ class Scout:
                 self._note(f"Skipping a default backbone: {error}.")
                 unavailable.add(name)
                 continue
-            if self.race_seconds(entrant := replace(known, image_size=size)) <= left:
+            if self.race_seconds(entrant := replace(known, image_size=size)) <= left or (
+                needs_one and not chosen
+            ):
                 chosen[name] = entrant
         return {name: self._remeasured(entrant) for name, entrant in chosen.items()}
 
@@ -154,11 +174,11 @@ class Scout:
             return entrant
         return self._measure(entrant.name, entrant.image_size)
 
-    def _measure(self, name: str, auto_size: int | None) -> Entrant:
-        space, auto_size = self._space, auto_size or AUTO_SIZE
+    def _measure(self, name: str, auto_size: int) -> Entrant:
+        space = self._space
         if name not in self._files:
             source = branch("weights", space.domains["weights"], {"backbone": name})[1].start
-            file = fetch_weights(name, source, self._seed, self._scratch)
+            file = fetch_weights(name, str(source), self._seed, self._scratch)
             self._files[name] = file, fingerprint_file(file)
         file, weights = self._files[name]
         planned = {"backbone": name, "depth": space.depths[0], "image_size": auto_size, "views": 1}

@@ -10,7 +10,7 @@ from ...trainables.training.loop import cached_views
 
 # A training step over a forward pass. Depthwise convolutions on a CPU are the worst case.
 TRAINING_FACTOR = 4.5
-HEAD_STEP_SECONDS = 1.5e-3
+HEAD_STEP_SECONDS = 3e-3
 # Attention and pooling read a feature map a few dozen times, forwards and backwards.
 MAP_SECONDS_PER_BYTE = {False: 4e-9, True: 2e-10}
 
@@ -27,6 +27,11 @@ class Estimate:
         return (self.settings.image_size / self.profile.image_size) ** 2
 
     @property
+    def _slowdown(self) -> float:
+        """Against the measured size. Small images save less time than they save pixels."""
+        return float(self._area ** (0.75 if self._area < 1 else 1))
+
+    @property
     def taps(self) -> tuple[str, ...]:
         settings = self.settings
         return taps_for(settings.depth, settings.attention, settings.pooling, self.profile.can_cut)
@@ -40,7 +45,7 @@ class Estimate:
 
     @property
     def embedding_seconds(self) -> float:
-        return self._embedded_rows * self.profile.seconds * self._area
+        return self._embedded_rows * self.profile.seconds * self._slowdown
 
     def cache_bytes(self, tap: str) -> float:
         area = self._area if tap in (CUT, MAP) else 1
@@ -53,7 +58,7 @@ class Estimate:
             per_byte = MAP_SECONDS_PER_BYTE[self.on_gpu] / TRAINING_FACTOR
             return self.profile.tap_bytes[MAP] * self._area * per_byte * (MAP in self.taps)
         whole = self.settings.depth == "full"
-        return (self.profile.seconds if whole else self.profile.upper_seconds) * self._area
+        return (self.profile.seconds if whole else self.profile.upper_seconds) * self._slowdown
 
     @property
     def epoch_seconds(self) -> float:
@@ -64,7 +69,3 @@ class Estimate:
     @property
     def closing_seconds(self) -> float:
         return len(self.corpus.test) * self._forward_seconds
-
-    @property
-    def fit_seconds(self) -> float:
-        return self.settings.epochs * self.epoch_seconds + self.closing_seconds

@@ -1,6 +1,7 @@
 """The plan of a sweep: which backbones, at what size, and how the time is shared out."""
 
 import math
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -21,11 +22,12 @@ from .entrants import Entrant, Scout
 from .estimates import Estimate
 
 # Fixed costs in seconds, as on two cores.
-RAY_START = 16.0
-TRAIN_START = 18.0
-WIND_DOWN = 4.0
-# With less time than this, the dashboard and Ray Train would take too much of it.
-SHORT_SWEEP = 75.0
+RAY_START = 14.0
+TRAIN_START = 15.0
+WIND_DOWN = {True: 4.0, False: 1.5}  # by whether Ray runs
+# With less time left than these, Ray or Ray Train would take too much of it.
+SECONDS_FOR_RAY = 45.0
+SECONDS_FOR_TRAIN = 80.0
 
 # Shares of the search's time.
 RACE_SHARE = {False: 0.72, True: 0.3}
@@ -53,15 +55,26 @@ class Plan:
     slots: Slots
     precision: Precision
     entrants: list[Entrant]
-    is_short: bool
+    uses_ray: bool
     trains_ensembles: bool
+    # The seconds by which even the first model is expected to miss the deadline.
+    overrun: float
     # When each part must be over, as `time.time()` tells it.
     search_deadline: float
     ensembles_deadline: float
+    train_start: float = TRAIN_START
 
     @property
     def on_gpu(self) -> bool:
         return self.slots.gpus > 0
+
+    def after_ray_start(self, seconds: float) -> "Plan":
+        """Where Ray was slow to start, Train will be too, and the search must end earlier."""
+        if not self.trains_ensembles:
+            return self
+        train_start = min(max(TRAIN_START, 3.2 * seconds), 3 * TRAIN_START)
+        deadline = self.search_deadline - (train_start - self.train_start)
+        return replace(self, train_start=train_start, search_deadline=deadline)
 
     def entrant(self, name: str) -> Entrant:
         return next(entrant for entrant in self.entrants if entrant.name == name)
@@ -107,28 +120,28 @@ def make_plan(
 ) -> Plan:
     """Without a time budget no timing decides anything, so that the sweep is reproducible."""
     options = space.options
-    slots = local_slots(torch.cuda.device_count(), options.search.workers)
+    uses_ray = clock.left >= SECONDS_FOR_RAY
+    slots = local_slots(torch.cuda.device_count(), options.search.workers if uses_ray else 1)
     device, on_gpu = default_device(), slots.gpus > 0
     asked = options.search.precision
     precision = fastest_precision(device) if asked == "auto" else asked
 
-    total = clock.deadline - clock.started
-    is_short = total < SHORT_SWEEP
-    trains_ensembles = not is_short and bool(
-        options.ensembles.bagging or options.ensembles.boosting
-    )
-    reserve = TRAIN_START + MEMBERS_SHARE * total if trains_ensembles and total < math.inf else 0
-    # Every worker's seconds between Ray's start and the ensembles.
-    capacity = max(0, clock.left - RAY_START - reserve - WIND_DOWN) * slots.count
+    has_members = bool(options.ensembles.bagging or options.ensembles.boosting)
+    trains_ensembles = has_members and clock.left >= SECONDS_FOR_TRAIN
+    is_timed = clock.left < math.inf
+    reserve = TRAIN_START + MEMBERS_SHARE * clock.left if trains_ensembles and is_timed else 0
+    end = clock.deadline - WIND_DOWN[uses_ray]
+    # Every worker's seconds between the start and the ensembles.
+    capacity = max(0, end - reserve - time.time() - RAY_START * uses_ray) * slots.count
 
-    most_defaults = 5 if on_gpu or total < math.inf else 3
+    most_defaults = 5 if on_gpu or is_timed else 3
     if clock.budget.trials:
         most_defaults = min(most_defaults, max(1, clock.budget.trials // 5))
     threads = torch.get_num_threads()
     torch.set_num_threads(slots.cpus)
     try:
         scout = Scout(space, corpus, records, device, precision, seed, scratch, note)
-        entrants = scout.choose(RACE_SHARE[on_gpu] * capacity, most_defaults)
+        entrants = scout.choose(capacity, RACE_SHARE[on_gpu], most_defaults)
     finally:
         torch.set_num_threads(threads)
         torch.cuda.empty_cache()
@@ -140,10 +153,11 @@ def make_plan(
         slots=slots,
         precision=precision,
         entrants=entrants,
-        is_short=is_short,
+        uses_ray=uses_ray,
+        overrun=max(0, scout.least_seconds(entrants[0]) - capacity) / slots.count,
         trains_ensembles=trains_ensembles,
-        search_deadline=clock.deadline - WIND_DOWN - reserve,
-        ensembles_deadline=clock.deadline - WIND_DOWN,
+        search_deadline=end - reserve,
+        ensembles_deadline=end,
     )
     after_race = capacity - sum(map(scout.race_seconds, entrants))
     return replace(plan, entrants=[_equip(plan, e, capacity, after_race) for e in entrants])
@@ -164,4 +178,8 @@ def _equip(plan: Plan, entrant: Entrant, capacity: float, after_race: float) -> 
         epochs = 2 * plan.first(entrant, "tail").epoch_seconds
         if entrant.depths[0] == "tail" or epochs < after_race / plan.slots.count:
             keep.add(CUT)
-    return replace(entrant, views=int(min(MOST_VIEWS, 1 + extra_views)), keep=tuple(sorted(keep)))
+    views = int(min(MOST_VIEWS, 1 + extra_views))
+    # More views are paid for only by a backbone that gets through the race.
+    is_raced = len(plan.entrants) > 1 and entrant.depths[0] == "head"
+    probe_views = 1 if is_raced else views
+    return replace(entrant, views=views, probe_views=probe_views, keep=tuple(sorted(keep)))

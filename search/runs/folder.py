@@ -1,6 +1,7 @@
 """The files of a run. `docs/runs.md` describes them."""
 
 import io
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,7 +50,7 @@ class Predictions:
 
 class RunFolder:
     def __init__(self, location: str | Path) -> None:
-        self.name = str(location)
+        self.name = os.fspath(location)
         self.files = Folder.at(location)
 
     @property

@@ -87,7 +87,7 @@ class Ledger:
             self[model_id]
 
     def table(self) -> pa.Table:
-        """The leaderboard: the recommended model, then the contenders, best first, then the rest."""
+        """The leaderboard: the recommended model, the other contenders in order, the rest."""
         with self._lock:
             records = self.records
             best = recommend(records)

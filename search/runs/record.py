@@ -40,11 +40,11 @@ class Record(Frozen):
 
     temperature: float = 1.0
     # Cross-fitted, if the model was fitted on the validation split.
-    val: dict[str, float] = {}
+    val: dict[str, float] = Field(default_factory=dict)
     feature_seconds: float = 0.0
     fit_seconds: float = 0.0
     # By part, so that a part which several members share is counted once.
-    costs: dict[str, Cost] = {}
+    costs: dict[str, Cost] = Field(default_factory=dict)
 
     @property
     def loss(self) -> float:

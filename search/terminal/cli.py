@@ -1,6 +1,8 @@
 """The `podium` command: parse, call the Python API, print. Heavy imports wait for their command."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -34,7 +36,17 @@ def _process_start() -> float:
     return time.time() - min(time.process_time(), 5)
 
 
+@contextmanager
+def _resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        print("Stopped. Finished models are kept; the same command resumes.", file=sys.stderr)
+        raise typer.Exit(getattr(interrupt, "exit_code", 130)) from None
+
+
 @app.command()
+@_resumable()
 def sweep(
     data: Annotated[
         Path, typer.Argument(metavar="DATA", help="Class folders, or a CSV with path and label.")
@@ -161,6 +173,7 @@ def spaces(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None)
 
 
 @app.command()
+@_resumable()
 def demo(
     out: Annotated[str, typer.Option(metavar="RUN", help="The run's folder.")] = "results/demo",
 ) -> None:

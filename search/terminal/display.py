@@ -72,7 +72,8 @@ class Display:
         self._detail = text
 
     def standings(self, records: Sequence[Record]) -> None:
-        self._detail = f"{sum(record.kind == SINGLE for record in records)} trials"
+        trials = sum(record.kind == SINGLE for record in records)
+        self._detail = f"{trials} trial{'s' * (trials != 1)}"
         best = sorted((r for r in records if r.is_contender), key=lambda r: r.loss)[:5]
         if best and best[:1] != self._best[:1]:
             self._line(

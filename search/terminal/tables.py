@@ -96,10 +96,11 @@ def print_ending(board: pd.DataFrame, run: str, images: str) -> None:
     best = board[board["recommended"]].iloc[0]
     run = printable(shlex.quote(run))
     print(
-        f"\n{len(trials)} trials: {counts}.\n"
+        f"\nTrials: {len(trials)} ({counts}).\n"
         f"Recommended (*): {best['model_id']}, chosen on the validation split.\n"
         f"Test accuracy {best['test_accuracy']:.3f} (95% interval "
         f"{best['test_accuracy_low']:.3f} to {best['test_accuracy_high']:.3f}), "
         f"macro-F1 {best['test_macro_f1']:.3f}.\n\n"
-        f"Next:\n  podium leaderboard {run}\n  podium predict {run} {printable(shlex.quote(images))}"
+        f"Next:\n  podium leaderboard {run}\n"
+        f"  podium predict {run} {printable(shlex.quote(images))}"
     )

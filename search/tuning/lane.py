@@ -14,8 +14,6 @@ from ...spaces.settings import Settings
 from ...spaces.space import AUTO, Space
 from ..runs.record import Record
 
-# The shares of a trial's epochs at which the worse half of the trials is stopped.
-RUNGS = (0.25, 0.5)
 RANDOM_TRIALS = 8
 
 

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,9 +14,11 @@ from ...trainables.fingerprints import fingerprint
 from ...trainables.models.taps import CUT
 from ..planning.entrants import Entrant, trunk_of
 from ..planning.plan import DEPTH_SHARES, TRIAL_SHARES, Plan
+from ..runs.ledger import Ledger
 from ..runs.record import SINGLE, Record
 from ..worker import Job
 from .lane import Lane
+from .trial import Report
 
 # How many backbones go on from the race to each depth.
 SURVIVORS = {"head": 3, "tail": 2, "full": 2}
@@ -51,10 +53,12 @@ class Running:
 
 
 class Strategy:
-    def __init__(self, plan: Plan, most_trials: int | None, records: Sequence[Record]) -> None:
-        self._plan = plan
+    def __init__(self, plan: Plan, most_trials: int | None, ledger: Ledger) -> None:
+        self._plan, self._ledger = plan, ledger
         self._most_trials = most_trials or math.inf
-        earlier = sorted((r for r in records if r.kind == SINGLE), key=lambda r: r.finished_at)
+        earlier = sorted(
+            (r for r in ledger.records if r.kind == SINGLE), key=lambda r: r.finished_at
+        )
         self._known = {record.model_id: record for record in earlier}
         self._running: dict[str, Running] = {}
         self._failures = 0
@@ -90,14 +94,22 @@ class Strategy:
             return None
         return next((job for job in self._candidates() if job), None)
 
-    def should_prune(self, model_id: str, rungs: Sequence[float]) -> bool:
-        running = self._running[model_id]
-        lags = self._tally(running.job.settings).lane.should_prune(running.trial, rungs)
-        return lags and not running.is_probe and self.has_model
+    def prunes(self, report: Report) -> bool:
+        """Whether a running trial should stop. If so, it is stored as pruned."""
+        record = report.if_pruned
+        running = self._running[record.model_id]
+        lags = self._tally(running.job.settings).lane.should_prune(running.trial, record.rungs)
+        if not lags or running.is_probe or not self.has_model:
+            return False
+        self._ledger.run.commit(record, history=report.history)
+        return True
 
-    def finish(self, model_id: str, record: Record | None) -> None:
-        """`record` is None if time ran out before the trial had anything to show."""
-        running = self._running.pop(model_id)
+    def finish(self, model_id: str, crash: str | None = None) -> None:
+        """A trial has no record if time ran out before it had anything to show."""
+        running, run = self._running.pop(model_id), self._ledger.run
+        if crash:
+            run.commit(running.job.record(status="failed", reason=crash))
+        record = self._ledger[model_id] if run.has(model_id) else None
         tally = self._tally(running.job.settings)
         tally.lane.tell(running.trial, record)
         if record:
@@ -105,9 +117,6 @@ class Strategy:
             self._failures += record.status == "failed"
             self.has_model |= record.is_contender
             _count(tally, record)
-
-    def job(self, model_id: str) -> Job:
-        return self._running[model_id].job
 
     def _tally(self, settings: Settings) -> Tally:
         return self.tallies[settings.backbone, settings.depth]
@@ -123,7 +132,7 @@ class Strategy:
             if running.is_probe:
                 pinned = settings.model_dump(include=set(_TRUNK_SETTINGS))
                 entrant = self._plan.entrant(settings.backbone)
-                yield self._propose(replace(entrant, views=1), settings.depth, pinned)
+                yield self._propose(replace(entrant, views=settings.views), settings.depth, pinned)
         for depth in self._depths_in_turn():
             for entrant in self._survivors(depth):
                 if job := self._propose(entrant, depth, {}):
@@ -131,7 +140,7 @@ class Strategy:
                     yield job
 
     def _depths_in_turn(self) -> list[Depth]:
-        """The depths with some of their share left, from the top; then the rest, from the bottom."""
+        """The depths that have some of their share left, shallowest first; then the rest."""
         depths = [depth for depth in DEPTHS if any(key[1] == depth for key in self.tallies)]
         trials, seconds = dict.fromkeys(depths, 0), dict.fromkeys(depths, 0.0)
         for (_, depth), tally in self.tallies.items():
@@ -171,21 +180,23 @@ class Strategy:
             for entrant in sorted(self._plan.entrants, key=best_loss)
             if depth in entrant.depths
             and not self.tallies[entrant.name, depth].is_exhausted
-            and self._affordable_epochs(self._plan.first(entrant, depth).settings) > 0
+            and self._is_worth_starting(self._plan.first(entrant, depth).settings)
         ]
         return sorted(able[: SURVIVORS[depth]], key=lambda e: self.tallies[e.name, depth].trials)
 
     def _affordable_epochs(self, settings: Settings) -> float:
-        """How many epochs fit in the time left; 0 if they are too few to be worth starting."""
-        if self._left == math.inf or not self.has_model:
+        if self._left == math.inf:
             return math.inf
         entrant, tally = self._plan.entrant(settings.backbone), self._tally(settings)
         estimate = self._plan.estimate(settings)
         left = self._left - estimate.closing_seconds
-        if settings.depth == "tail" and CUT not in entrant.keep and not tally.trials:
-            left -= estimate.embedding_seconds
-        epochs = left // (tally.epoch_seconds or estimate.epoch_seconds)
-        return epochs if epochs >= min(2, settings.epochs) else 0
+        is_cached = settings.depth != entrant.depths[0] and CUT in entrant.keep
+        if not (tally.trials or is_cached):
+            left -= estimate.embedding_seconds / self._plan.slots.count
+        return max(0, left // (tally.epoch_seconds or estimate.epoch_seconds))
+
+    def _is_worth_starting(self, settings: Settings) -> bool:
+        return not self.has_model or self._affordable_epochs(settings) >= min(2, settings.epochs)
 
     def _parent(self, entrant: Entrant, depth: Depth) -> Record | None:
         shallower = entrant.depths[: entrant.depths.index(depth)]
@@ -202,7 +213,9 @@ class Strategy:
         for attempt in range(REPEATS):
             # Once the parent's architecture has nothing new, the rest of the space is open.
             held = pinned if attempt < REPEATS // 2 else {}
-            trial, settings = tally.lane.ask(entrant.planned(depth, 1 if is_probe else None), held)
+            trial, settings = tally.lane.ask(
+                entrant.planned(depth, entrant.probe_views if is_probe else None), held
+            )
             job = self._job(entrant, self._fitted_to_time(settings), parent)
             if job.model_id in self._known or job.model_id in self._running:
                 tally.lane.tell(trial, self._known.get(job.model_id))
@@ -215,10 +228,10 @@ class Strategy:
         return None
 
     def _fitted_to_time(self, settings: Settings) -> Settings:
-        """Take fewer epochs if the space allows it: a whole short schedule beats half a long one."""
+        """Take fewer epochs if the space allows: a whole short schedule beats half a long one."""
         domain = branch("epochs", self._plan.space.domains["epochs"], settings.model_dump())[1]
         most = int(min(settings.epochs, self._affordable_epochs(settings)))
-        fewer = next((n for n in range(most, 0, -1) if n in domain), settings.epochs)
+        fewer = next((n for n in range(most, 0, -1) if n in domain), min(domain.extremes))
         return settings.model_copy(update={"epochs": fewer})
 
     def _job(self, entrant: Entrant, settings: Settings, parent: Record | None) -> Job:
@@ -228,6 +241,7 @@ class Strategy:
             getattr(parent.settings, key) == getattr(settings, key)
             for key in (*ARCHITECTURE, "image_size")
         )
+        has_essential = any(running.job.is_essential for running in self._running.values())
         return Job(
             settings=settings,
             trunk=trunk,
@@ -237,9 +251,7 @@ class Strategy:
             parent=parent.model_id if parent and fits else None,
             keep=entrant.keep,
             deadline=plan.search_deadline,
-            is_essential=not self.has_model
-            and (entrant is plan.entrants[0] or not self._running)
-            and not any(r.job.is_essential for r in self._running.values()),
+            is_essential=not self.has_model and not has_essential,
         )
 
 

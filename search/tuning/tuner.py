@@ -1,5 +1,6 @@
 """Run a strategy on Ray Tune: one experiment for every phase, so that actors live throughout."""
 
+import logging
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -11,10 +12,9 @@ from ray.tune.search import Searcher
 
 from ...cluster.local import environment
 from ..planning.plan import Plan
-from ..runs.ledger import Ledger
 from ..worker import Assignment
+from .actor import TrialActor
 from .strategy import Strategy
-from .trial import Trial
 
 # Workers keep the deadline themselves. One that has not done so by this much later is stopped.
 GRACE_SECONDS = 4.0
@@ -35,9 +35,9 @@ class _Unsaved:
 
 
 class _Searcher(_Unsaved, Searcher):
-    def __init__(self, strategy: Strategy, ledger: Ledger, on_phase: Callable[[str], None]) -> None:
+    def __init__(self, strategy: Strategy, on_phase: Callable[[str], None]) -> None:
         super().__init__()
-        self._strategy, self._ledger, self._on_phase = strategy, ledger, on_phase
+        self._strategy, self._on_phase = strategy, on_phase
         self._model_ids: dict[str, str] = {}
 
     def suggest(self, trial_id: str) -> Any:
@@ -51,11 +51,8 @@ class _Searcher(_Unsaved, Searcher):
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
     ) -> None:
-        model_id, run = self._model_ids.pop(trial_id), self._ledger.run
-        if error:
-            reason = "its worker died, perhaps for lack of memory; see ray.log"
-            run.commit(self._strategy.job(model_id).record(status="failed", reason=reason))
-        self._strategy.finish(model_id, self._ledger[model_id] if run.has(model_id) else None)
+        crash = "its worker died, perhaps for lack of memory; see ray.log" if error else None
+        self._strategy.finish(self._model_ids.pop(trial_id), crash)
 
     def save(self, checkpoint_path: str) -> None:
         Path(checkpoint_path).touch()
@@ -64,16 +61,12 @@ class _Searcher(_Unsaved, Searcher):
 class _Asha(_Unsaved, FIFOScheduler):
     """Stops the trials that their lane's pruner picks out."""
 
-    def __init__(self, strategy: Strategy, ledger: Ledger) -> None:
+    def __init__(self, strategy: Strategy) -> None:
         super().__init__()
-        self._strategy, self._run = strategy, ledger.run
+        self._strategy = strategy
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
-        record = result["if_pruned"]
-        if not self._strategy.should_prune(record.model_id, record.rungs):
-            return self.CONTINUE
-        self._run.commit(record, history=result["history"])
-        return self.STOP
+        return self.STOP if self._strategy.prunes(result["report"]) else self.CONTINUE
 
 
 class _Deadline(_Unsaved, tune.Stopper):
@@ -87,21 +80,22 @@ class _Deadline(_Unsaved, tune.Stopper):
         return self._strategy.has_model and time.time() > self._deadline
 
 
-def search_models(
+def search_on_ray(
     plan: Plan,
     strategy: Strategy,
     assignment: Assignment,
-    ledger: Ledger,
     scratch: Path,
     on_phase: Callable[[str], None],
 ) -> None:
-    trainable = tune.with_parameters(Trial, assignment=assignment)
+    trainable = tune.with_parameters(TrialActor, assignment=assignment)
+    # It would list every trial as lacking the log files that are turned off here.
+    logging.getLogger("ray.tune.analysis").setLevel(logging.ERROR)
     with environment(_ENVIRONMENT):
         tune.Tuner(
             tune.with_resources(trainable, {"cpu": plan.slots.cpus, "gpu": plan.slots.gpus}),
             tune_config=tune.TuneConfig(
-                search_alg=_Searcher(strategy, ledger, on_phase),
-                scheduler=_Asha(strategy, ledger),
+                search_alg=_Searcher(strategy, on_phase),
+                scheduler=_Asha(strategy),
                 num_samples=-1,
                 max_concurrent_trials=plan.slots.count,
                 reuse_actors=True,

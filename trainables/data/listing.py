@@ -50,7 +50,7 @@ def list_data(data: Path) -> pd.DataFrame:
             f"{data}: no labelled images; give a folder with one subfolder per class, "
             "or a CSV with the columns path and label"
         )
-    listed = pd.DataFrame(rows, columns=[*COLUMNS, "where"]).fillna("").astype(str)
+    listed = pd.DataFrame([dict.fromkeys(COLUMNS, "") | row for row in rows])
     for column in ("label", "group", "source"):
         listed[column] = [unicodedata.normalize("NFC", text.strip()) for text in listed[column]]
     return listed

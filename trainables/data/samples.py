@@ -111,7 +111,7 @@ def _identify(files: pd.DataFrame, decoder: Decoder, threads: int) -> None:
     distinct = files[files["reason"] == ""].drop_duplicates("sample_id").sort_values("sample_id")
     ids = distinct["sample_id"].tolist()
     reasons = {ids[i]: why for i, why in decoder(ids, distinct["path"].tolist()).items()}
-    files["reason"] = files["sample_id"].map(reasons).fillna(files["reason"])
+    files["reason"] = list(map(reasons.get, files["sample_id"], files["reason"]))
     _refuse_many_unreadable(files)
 
 
@@ -136,7 +136,7 @@ def _report_unreadable(files: pd.DataFrame) -> list[str]:
     return notes + [f"Left out {len(bad) - 5} more unreadable files."] * (len(bad) > 5)
 
 
-def _join_groups(files: pd.DataFrame) -> np.ndarray:
+def _join_groups(files: pd.DataFrame) -> list[str]:
     """Groups that share an image are one group. An image with no group is alone in its own."""
     image_of, images = pd.factorize(files["sample_id"])
     linked = ((files["group"] != "") & (files["reason"] == "")).to_numpy()
@@ -145,8 +145,8 @@ def _join_groups(files: pd.DataFrame) -> np.ndarray:
     edges = (image_of[linked], len(images) + group_of)
     graph = coo_array((np.ones(len(group_of)), edges), shape=(nodes, nodes))
     component = connected_components(graph, directed=False)[1][image_of]
-    named = files["group"][linked].groupby(component[linked]).min()
-    return pd.Series(component).map(named).fillna(files["sample_id"]).to_numpy()
+    named = files["group"][linked].groupby(component[linked]).min().to_dict()
+    return list(map(named.get, component, files["sample_id"]))
 
 
 def _leave_out(files: pd.DataFrame, rows: pd.Index, reason: str) -> list[str]:

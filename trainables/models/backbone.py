@@ -19,7 +19,8 @@ from .trunk import Trunk
 def create_timm_model(name: str, weights: Path | None, image_size: int | None = None) -> Any:
     """The model without its classifier. timm fits position embeddings to the size as it loads."""
     config = timm.models.get_pretrained_cfg(name)
-    sized = {"img_size": image_size} if image_size and config and config.fixed_input_size else {}
+    is_fixed = image_size and config and config.fixed_input_size
+    sized: dict[str, Any] = {"img_size": image_size} if is_fixed else {}
     source = {"file": str(weights), "custom_load": False} if weights else None
     return timm.create_model(
         name, pretrained=bool(weights), pretrained_cfg_overlay=source, num_classes=0, **sized

@@ -1,14 +1,10 @@
 """Find a backbone's weights: on the Hugging Face hub, in the user's file, or random if asked."""
 
-import pickle
-from contextlib import suppress
 from pathlib import Path
 
 import timm
 import torch
-from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import LocalEntryNotFoundError
-from safetensors import SafetensorError
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from safetensors.torch import save_file
 
 from ...spaces.errors import InputError, suggestion
@@ -49,10 +45,9 @@ def _from_hub(name: str) -> Path:
     repository, _, revision = config.hf_hub_id.partition("@")
     file = config.hf_hub_filename or "model.safetensors"
     # A cached file is used without asking the hub for a newer one.
-    with suppress(LocalEntryNotFoundError):
-        return Path(
-            hf_hub_download(repository, file, revision=revision or None, local_files_only=True)
-        )
+    # `hf_hub_download` would look the hub up even with `local_files_only`.
+    if isinstance(cached := try_to_load_from_cache(repository, file, None, revision or None), str):
+        return Path(cached)
     try:
         return Path(hf_hub_download(repository, file, revision=revision or None))
     except Exception as error:  # the hub's errors share no base class with its HTTP client's
@@ -72,21 +67,19 @@ def _convert(name: str, file: Path, scratch: Path) -> Path:
     """timm leaves a tensor random if the file lacks it. Loading under two seeds shows that."""
     try:
         first, second = (_seeded(name, file, seed) for seed in (0, 1))
-    except (
-        RuntimeError,
-        OSError,
-        KeyError,
-        AttributeError,
-        EOFError,
-        pickle.UnpicklingError,
-        SafetensorError,
-    ) as error:
+        stored = timm.models.load_state_dict(str(file))
+    except Exception as error:  # a file of the wrong kind can fail in any way
         cause = " ".join(str(error).split())[:200]
         raise InputError(f'weights: "{file}" does not load into {name}: {cause}') from None
     if absent := [key for key in first if not torch.equal(first[key], second[key])]:
         raise InputError(
             f'weights: "{file}" lacks {len(absent)} tensors of {name}, such as {absent[0]}'
         )
+    # Nor does it mind spare tensors, which mean that the file is a deeper model's.
+    stages = {key.partition(".")[0] for key in first} - {"head"}
+    for key in stored:
+        if key.endswith(".weight") and key not in first and key.partition(".")[0] in stages:
+            raise InputError(f'weights: "{file}" is of another model: {name} has no {key}')
     return _save(first, scratch / f"{name}-{len(list(scratch.iterdir()))}.safetensors")
 
 
