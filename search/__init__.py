@@ -8,18 +8,24 @@ from ..spaces.errors import InputError, PodiumError
 if TYPE_CHECKING:
     from .catalogue import spaces
     from .demonstration import demo
+    from .diagnosis import doctor
     from .prediction import predict
     from .runs.reading import leaderboard
+    from .runs.status import status
     from .sweeping import SweepResult, sweep
+
+VERSION = "0.1.0"
 
 __all__ = [
     "InputError",
     "PodiumError",
     "SweepResult",
     "demo",
+    "doctor",
     "leaderboard",
     "predict",
     "spaces",
+    "status",
     "sweep",
 ]
 
@@ -27,6 +33,8 @@ __all__ = [
 _MODULES = {
     "SweepResult": ".sweeping",
     "demo": ".demonstration",
+    "doctor": ".diagnosis",
+    "status": ".runs.status",
     "leaderboard": ".runs.reading",
     "predict": ".prediction",
     "spaces": ".catalogue",

@@ -10,8 +10,13 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Interrupted(KeyboardInterrupt):
-    def __init__(self, signal_number: int) -> None:
+    def __init__(
+        self,
+        signal_number: int = signal.SIGINT,
+        advice: str = "Stopped. Finished models are kept; the same command resumes.",
+    ) -> None:
         super().__init__()
+        self.advice = advice
         self.exit_code = 128 + signal_number
 
 

@@ -1,8 +1,8 @@
 """Predict new photos with a model of a run."""
 
+import functools
 import os
 from collections.abc import Callable, Iterable
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +10,11 @@ import pandas as pd
 import safetensors.numpy
 import safetensors.torch
 
+from ..cluster import storage
 from ..spaces.choices import ENSEMBLES
 from ..spaces.errors import InputError, suggestion
-from ..trainables.data.listing import find_images
+from ..trainables.data.cache import Cache
+from ..trainables.data.listing import as_text, find_images
 from ..trainables.devices import default_device, fastest_precision
 from ..trainables.ensembles.method import Fitted
 from ..trainables.inference import Ensemble, Single, predict_files
@@ -46,7 +48,7 @@ def predict(
 
     probabilities = np.full((len(paths), len(classes)), np.nan, dtype=np.float32)
     errors: list[str | None] = [None] * len(paths)
-    for row, outcome in enumerate(predict_files(loaded, backbones, paths)):
+    for row, outcome in enumerate(predict_files(loaded, backbones, paths, storage.read)):
         if isinstance(outcome, np.ndarray):
             probabilities[row] = outcome
         else:
@@ -56,7 +58,7 @@ def predict(
     labels = [None if error else classes[i] for i, error in zip(best, errors, strict=True)]
     return pd.DataFrame(
         {
-            "path": paths,
+            "path": [as_text(path) for path in paths],
             "label": pd.array(labels, dtype="string"),
             "confidence": probabilities.max(axis=1),
             **{f"p_{name}": probabilities[:, index] for index, name in enumerate(classes)},
@@ -86,22 +88,26 @@ def _choose(run: RunFolder, wanted: str | None) -> str:
 def _list_files(images: Images) -> list[str]:
     paths = []
     for given in [images] if isinstance(images, str | os.PathLike) else images:
-        path = Path(given).expanduser()
-        if not path.exists():
+        place, shown = storage.locate(given), os.fspath(given).rstrip("/")
+        shown = os.path.expanduser(shown)
+        if storage.is_folder(place):
+            paths += [f"{shown}/{name}" for name in find_images(place, storage)]
+        elif storage.is_file(place):
+            paths.append(shown)
+        else:
             raise InputError(f'no file or folder "{given}"')
-        paths += [str(found) for found in find_images(path)] if path.is_dir() else [str(path)]
     if not paths:
         raise InputError("found no images to predict")
     return paths
 
 
 def _load(run: RunFolder, model_id: str, classes: int) -> tuple[Single | Ensemble, list[Backbone]]:
-    device = default_device()
+    device, cache = default_device(), Cache.from_environment()
     backbones: list[Backbone] = []
 
-    @cache
+    @functools.cache
     def blank(trunk: Trunk) -> Features:
-        backbones.append(Backbone(trunk, run.backbone_file(trunk.weights), device))
+        backbones.append(Backbone(trunk, run.backbone_file(trunk.weights, cache), device))
         return blank_features(backbones[-1])
 
     def load(model_id: str) -> Single | Ensemble:

@@ -1,82 +1,113 @@
 """The work of a planned sweep: train single models and members, then combine them."""
 
 import time
-from pathlib import Path
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Self
 
-from ..cluster.local import local_ray
+from ..cluster.session import Session
 from ..spaces.choices import ENSEMBLES
-from ..spaces.errors import PodiumError
-from ..trainables.data.cache import Cache
+from ..spaces.errors import PodiumError, StorageError
 from .ensembling.assembly import assemble, candidates
 from .ensembling.members import plan_members, stored_members
 from .interrupts import Interrupts
+from .job import Assignment
 from .planning.plan import Plan
+from .runs.keeper import kept_current
 from .runs.ledger import Ledger
+from .runs.progress import Claim
+from .sites.site import Site
 from .terminal.display import Display
 from .tuning.in_process import search_in_process
 from .tuning.strategy import Strategy
-from .worker import Assignment
+
+if TYPE_CHECKING:
+    from .gauges import Gauges
 
 
 class Stages:
+    """Inside a `with` block, the leaderboard and the display follow the records."""
+
     def __init__(
-        self, plan: Plan, ledger: Ledger, cache: Cache, display: Display, interrupts: Interrupts
+        self,
+        plan: Plan,
+        ledger: Ledger,
+        site: Site,
+        display: Display,
+        interrupts: Interrupts,
+        claim: Claim,
     ) -> None:
-        self._plan, self._ledger, self._run = plan, ledger, ledger.run
-        self._display, self._interrupts = display, interrupts
-        self._assignment = Assignment(self._run, plan.corpus, cache, plan.seed, plan.slots.cpus)
-        # False if a part failed that the same command would try again.
-        self.is_whole = True
+        self._plan, self._ledger, self._site = plan, ledger, site
+        self._display, self._interrupts, self._claim = display, interrupts, claim
+        self._assignment = Assignment(ledger.run, plan.corpus, plan.seed, plan.slots, site.exchange)
+        self._gauges: Gauges | None = None
+        self._stack = ExitStack()
+
+    def __enter__(self) -> Self:
+        self._stack.enter_context(kept_current(self._ledger, self._show))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stack.close()
+
+    def _show(self) -> None:
+        records = self._ledger.records
+        self._display.standings(records)
+        if gauges := self._gauges:
+            gauges.update(records, self._display.clock)
+
+    def _check(self) -> None:
+        self._interrupts.check()
+        self._claim.check()
+
+    def _strategy(self, most_trials: int | None) -> Strategy:
+        return Strategy(self._plan, most_trials, self._ledger, self._display.phase, self._check)
 
     def train(self, most_trials: int | None) -> None:
-        for entrant in self._plan.entrants:
-            self._run.store_backbone(entrant.weights, entrant.weights_file)
-        if self._plan.uses_ray:
-            self._train_on_ray(most_trials)
-        else:
-            strategy = Strategy(self._plan, most_trials, self._ledger)
-            search_in_process(strategy, self._assignment, self._display.phase)
-
-    def _train_on_ray(self, most_trials: int | None) -> None:
+        if not self._plan.uses_ray:
+            search_in_process(self._strategy(most_trials), self._assignment)
+            return
         display, started = self._display, time.time()
         display.phase("start")
-        with (
-            Path(self._run.files.path("ray.log")).open("a", buffering=1) as log,
-            local_ray(self._plan.slots, log) as ray,
-        ):
+        with self._site.session(self._plan.slots) as session:
             self._interrupts.arm()
             self._plan = plan = self._plan.after_ray_start(time.time() - started)
-            if ray.dashboard:
-                display.note(f"Ray dashboard: {ray.dashboard} (its token: `ray get-auth-token`)")
-            else:
+            if session.dashboard:
+                display.note(
+                    f"Ray dashboard: {session.dashboard} (its token: `ray get-auth-token`)"
+                )
+            elif session.is_local:
                 display.note("The Ray dashboard did not start (see ray.log); the sweep goes on.")
             # Imported only now: Ray reads its settings from the environment as it loads.
+            from .gauges import Gauges
             from .tuning.tuner import search_on_ray
 
-            strategy = Strategy(plan, most_trials, self._ledger)
-            search_on_ray(plan, strategy, self._assignment, ray.scratch, display.phase)
-            self._interrupts.check()
-            if plan.trains_ensembles:
-                self._train_members(ray.scratch)
+            self._gauges = Gauges(self._ledger.run.title, plan.corpus.train_count)
+            try:
+                search_on_ray(self._strategy(most_trials), self._assignment, session.scratch)
+                if plan.trains_ensembles:
+                    self._train_members(session)
+            finally:
+                self._gauges = None
 
-    def _train_members(self, scratch: Path) -> None:
+    def _train_members(self, session: Session) -> None:
         from .ensembling.trainer import train_members
 
-        plan = self._plan
         self._ledger.refresh()
-        members = plan_members(plan, self._ledger.records)
-        if all(self._run.has(job.model_id) for job in members.bag + members.rounds):
+        if not any(record.is_contender for record in self._ledger.records):
             return
-        if plan.ensembles_deadline - time.time() < plan.train_start / 2:
+        members = plan_members(self._plan, self._ledger.records)
+        if members is None:
             self._display.note("Too little time is left for bagging and boosting.")
-            return
-        self._display.phase("members")
-        try:
-            train_members(plan, self._assignment, members, scratch)
-        except PodiumError as error:
-            self.is_whole = False
-            self._display.note(f"Bagging and boosting stopped early (see ray.log): {error}")
-        self._interrupts.check()
+        elif not all(self._ledger.run.has(job.model_id) for job in members.bag + members.rounds):
+            self._display.phase("members")
+            try:
+                train_members(self._plan, self._assignment, members, session, self._display.note)
+            except StorageError:
+                raise
+            except PodiumError as error:
+                self._claim.is_whole = False
+                self._display.note(f"Bagging and boosting stopped early (see ray.log): {error}")
+            self._check()
 
     def combine(self) -> None:
         self._display.phase("combine")
@@ -85,6 +116,10 @@ class Stages:
         for kind in ENSEMBLES:
             if size := getattr(plan.space.options.ensembles, kind):
                 learns = ENSEMBLES.load(kind).learns
-                offers = [candidates(records)] if learns else stored_members(plan, kind, records)
+                offers = (
+                    [candidates(records, plan.corpus)]
+                    if learns
+                    else stored_members(plan, kind, records)
+                )
                 for offered in offers:
-                    assemble(self._run, plan.corpus, kind, size, offered, plan.seed)
+                    assemble(self._ledger.run, plan.corpus, kind, size, offered, plan.seed)

@@ -1,113 +1,83 @@
 """What a Tune trial and a Train worker both do: train the model of a job, and store it."""
 
+import logging
 import math
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
-from functools import lru_cache
+from dataclasses import asdict, dataclass
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 import torch
 from safetensors.torch import load, save
 
-from ..spaces.settings import Settings
+from ..cluster import storage
 from ..trainables.data.cache import Cache
-from ..trainables.data.corpus import Corpus
+from ..trainables.data.packing import Packer
 from ..trainables.devices import default_device
 from ..trainables.fingerprints import fingerprint
 from ..trainables.metrics import calibrated, fit_temperature, scores
 from ..trainables.models.network import Network
 from ..trainables.models.profiling import megabytes, profile, seconds_of
-from ..trainables.models.trunk import Cost, Profile, Trunk
+from ..trainables.models.trunk import Cost
+from ..trainables.training.evaluation import logits_of, standardize
 from ..trainables.training.feeds import Feed
-from ..trainables.training.loop import Examples, Fit, logits_of, standardize
+from ..trainables.training.loop import Examples, Fit
 from ..trainables.training.team import SOLO, Team
 from ..trainables.training.workbench import Workbench
-from .runs.folder import Predictions, RunFolder
-from .runs.record import SINGLE, Record
+from .job import Assignment, Job
+from .runs.folder import CHECKPOINT_SECONDS, Predictions
+from .runs.record import Record
 
 ESSENTIAL_SECONDS = 1.0
 
-
-@dataclass(frozen=True)
-class Job:
-    settings: Settings
-    trunk: Trunk
-    profile: Profile
-    seed: int
-    # Names the training rows and their weights.
-    rows: str
-    kind: str = SINGLE
-    # The model whose weights this one starts from.
-    parent: str | None = None
-    keep: tuple[str, ...] = ()
-    deadline: float = math.inf
-    # A sweep must end with a model: this one gets its features and a little training regardless.
-    is_essential: bool = False
-
-    @property
-    def model_id(self) -> str:
-        # The precision is left out, so that other hardware does not train a model again.
-        source = self.trunk.model_dump(exclude={"precision"})
-        return fingerprint(self.settings.model_dump(), source, self.seed, self.rows, self.parent)
-
-    def record(self, **outcome: Any) -> Record:
-        return Record(
-            model_id=self.model_id,
-            kind=self.kind,
-            seed=self.seed,
-            settings=self.settings,
-            trunk=self.trunk,
-            parent=self.parent,
-            **outcome,
-        )
-
-
-@dataclass(frozen=True)
-class Assignment:
-    """All that a worker is told about a sweep."""
-
-    run: RunFolder
-    corpus: Corpus
-    cache: Cache
-    seed: int
-    threads: int
+log = logging.getLogger("podium")
 
 
 class Worker:
     def __init__(self, assignment: Assignment) -> None:
-        torch.set_num_threads(assignment.threads)
         self.run, self.corpus = assignment.run, assignment.corpus
-        self.device = default_device()
-        self.bench = Workbench(
-            self.corpus, assignment.cache, self.run.backbone_file, assignment.seed, self.device
-        )
+        self._slots = slots = assignment.slots
+        self.device = default_device(allow_gpu=slots.gpus > 0)
+        cache = assignment.cache or Cache.from_environment()
+        packer = Packer(cache, storage.read, slots.threads(), assignment.exchange)
+        weights_file = partial(self.run.backbone_file, cache=cache)
+        self.bench = Workbench(self.corpus, packer, weights_file, assignment.seed, self.device)
         self._profile = lru_cache(lambda trunk: profile(self.bench.blank(trunk).backbone))
 
     def examples(self, samples: np.ndarray, weights: np.ndarray | None = None) -> Examples:
         return Examples(samples, self.corpus.labels[samples], weights)
 
-    def start(self, job: Job, train: Examples, team: Team = SOLO) -> "Training":
-        started = time.time()
+    def prepare(self, job: Job) -> tuple[Network, Feed]:
+        torch.set_num_threads(self._slots.threads(job.share))
         network = self.bench.network(job.settings, job.trunk, job.seed)
         deadline = math.inf if job.is_essential else job.deadline
-        feed = self.bench.feed(network, job.trunk, job.keep, deadline)
-        if job.parent:
+        return network, self.bench.feed(network, job.trunk, job.keep, deadline)
+
+    def start(self, job: Job, train: Examples, team: Team = SOLO) -> "Training":
+        """From the job's checkpoint, if a worker before this one left one."""
+        started = time.time()
+        network, feed = self.prepare(job)
+        deadline = max(job.deadline, time.time() + ESSENTIAL_SECONDS * job.is_essential)
+        val, held_out = self.examples(self.corpus.val), len(self.corpus.held_out)
+        fit = Fit(network, feed, train, val, job.seed, deadline, held_out, team)
+        if checkpoint := self.run.checkpoint(job.model_id):
+            fit.resume(load(checkpoint))
+        elif job.parent:
             network.restore(load(self.run.weights(job.parent)), partial=True)
         elif job.settings.standardize:
             standardize(network, feed, train.samples)
-        # Team members start from the same weights, but must not drop the same units.
-        torch.manual_seed(job.seed + team.rank)
-        val, held_out = self.examples(self.corpus.val), len(self.corpus.held_out)
-        deadline = max(job.deadline, time.time() + ESSENTIAL_SECONDS * job.is_essential)
-        fit = Fit(network, feed, train, val, job.seed, deadline, held_out, team)
-        return Training(self, job, network, feed, fit, time.time() - started)
+        log.info(
+            "Training %s %s from epoch %d, as worker %d of %d",
+            *(job.kind, job.label, len(fit.history) + 1, team.rank + 1, team.size),
+        )
+        return Training(self, job, network, feed, fit, team, time.time() - started)
 
     def stored_logits(self, job: Job, samples: np.ndarray) -> np.ndarray:
-        network = self.bench.network(job.settings, job.trunk, job.seed)
+        network, feed = self.prepare(job)
         network.restore(load(self.run.weights(job.model_id)))
-        return logits_of(network, self.bench.feed(network, job.trunk, job.keep), samples)
+        return logits_of(network, feed, samples)
 
     @torch.no_grad()
     def costs(self, job: Job, network: Network) -> dict[str, Cost]:
@@ -119,12 +89,17 @@ class Worker:
         trunk = fingerprint(job.trunk.model_dump())
         costs = {f"{trunk}/{name}": halves.pop(name) for name in list(halves)[:frozen]}
 
-        blank = self.bench.blank(job.trunk)
-        head_input = blank.select(network.head_taps)
+        head_input = self.bench.blank(job.trunk).select(network.head_taps)
         head_seconds = seconds_of(lambda: network.eval()(head_input), self.device)
         latency = 1e3 * head_seconds + sum(half.latency_ms for half in halves.values())
         own = Cost(latency_ms=latency, size_mb=megabytes(network.own_tensors().values()))
         return costs | {job.model_id: own}
+
+
+def log_to_stderr() -> None:
+    """For a Ray worker, whose standard error is its log in the dashboard and in `ray.log`."""
+    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.setLevel(logging.INFO)
 
 
 @dataclass
@@ -136,13 +111,21 @@ class Training:
     network: Network
     feed: Feed
     fit: Fit
+    team: Team
     feature_seconds: float
-    history: list[dict[str, float]] = field(default_factory=list)
 
     def __iter__(self) -> Iterator[int]:
+        unsaved = 0.0
         for epoch in self.fit:
-            self.history.append(asdict(epoch))
+            unsaved += epoch.seconds
+            if unsaved >= CHECKPOINT_SECONDS and self.team.rank == 0 and not self.fit.out_of_time:
+                self.worker.run.save_checkpoint(self.job.model_id, save(self.fit.checkpoint()))
+                unsaved = 0.0
             yield epoch.epoch
+
+    @property
+    def history(self) -> list[dict[str, float]]:
+        return [asdict(epoch) for epoch in self.fit.history]
 
     def logits(self, samples: np.ndarray) -> np.ndarray:
         return logits_of(self.network, self.feed, samples)
@@ -155,10 +138,10 @@ class Training:
         return self.job.record(
             temperature=temperature,
             val=scores(calibrated(self.fit.val_logits, temperature), labels),
-            epochs_trained=len(self.history),
+            epochs_trained=len(self.fit.history),
             best_epoch=self.fit.best_epoch,
             feature_seconds=self.feature_seconds,
-            fit_seconds=sum(epoch["seconds"] for epoch in self.history),
+            fit_seconds=sum(epoch.seconds for epoch in self.fit.history),
             **outcome,
         )
 
@@ -170,7 +153,7 @@ class Training:
         for role, samples in (extra or {}).items():
             if len(samples):
                 roles[role], logits[role] = samples, self.logits(samples)
-        reason = f"time ran out in epoch {len(self.history)}" if self.fit.out_of_time else ""
+        reason = f"time ran out in epoch {len(self.fit.history)}" if self.fit.out_of_time else ""
         costs = self.worker.costs(self.job, self.network)
         record = self.record(status="complete", reason=reason, costs=costs, **outcome)
         predictions = {

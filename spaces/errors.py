@@ -16,6 +16,10 @@ class InputError(PodiumError):
     exit_code = 2
 
 
+class StorageError(PodiumError):
+    """A disk is full or a store cannot be reached. That is no fault of the model or the file."""
+
+
 def suggestion(word: object, valid: Iterable[str]) -> str:
     """Point from a mistyped word to the nearest valid one."""
     nearest = get_close_matches(str(word).lower(), list(valid), n=1, cutoff=0)

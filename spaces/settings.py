@@ -74,6 +74,10 @@ class Settings(Frozen):
         False, description="Whether trained backbone stages update their batch-norm statistics"
     )
 
+    @property
+    def cached_views(self) -> int:
+        return 1 if self.augmentation == "none" else self.views
+
 
 # A deeper model can start from a shallower one's weights only where these agree.
 ARCHITECTURE = (

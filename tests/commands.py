@@ -29,12 +29,14 @@ def sets(*overrides):
 class Command:
     """A running `podium`. Every process that it starts inherits a mark, by which it is found."""
 
-    def __init__(self, *arguments, prefix=(), env=None):
+    def __init__(self, *arguments, prefix=(), env=None, inherit=True):
         self.mark = uuid.uuid4().hex
         plain = {k: v for k, v in os.environ.items() if not k.startswith(("RAY_", "HF_HUB_OFF"))}
         self.process = subprocess.Popen(
             [*prefix, PODIUM, *map(str, arguments)],
-            env=plain | {"PODIUM_TEST_MARK": self.mark, "SPT_NOENV": "1"} | (env or {}),
+            env=(plain if inherit else {})
+            | {"PODIUM_TEST_MARK": self.mark, "SPT_NOENV": "1"}
+            | (env or {}),
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,

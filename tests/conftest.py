@@ -1,3 +1,4 @@
+import tempfile
 from dataclasses import dataclass
 from time import time as now
 
@@ -5,12 +6,16 @@ import pytest
 import torch
 
 from podium.search.intake import read_and_pack
-from podium.search.planning.budget import Budget, Clock, Progress
+from podium.search.job import Assignment
+from podium.search.planning.budget import Budget, Clock
 from podium.search.planning.plan import make_plan
-from podium.search.runs import claim
+from podium.search.runs import opening
 from podium.search.runs.folder import RunFolder
+from podium.search.runs.ledger import Ledger
+from podium.search.runs.progress import Claim
+from podium.search.sites.local import LocalSite
 from podium.search.terminal.display import Display
-from podium.search.worker import Assignment, Worker
+from podium.search.worker import Worker
 from podium.spaces.loader import load_space
 from podium.trainables.data.cache import Cache
 from tests.commands import TINY
@@ -54,15 +59,18 @@ class Prepared:
 
 @pytest.fixture
 def prepare(table, tmp_path):
-    def prepare(*overrides, space="auto", data=table, name="run", time=None, trials=10):
-        asked = load_space(space, [*TINY, *overrides])
-        clock = Clock(Budget.of(time, trials), now(), Progress())
-        cache, run = Cache(tmp_path / "cache", 10**10), RunFolder(tmp_path / name)
-        samples = read_and_pack(data, asked, 0, cache, Display(clock, quiet=True))
-        plan = make_plan(asked, samples.corpus(), [], clock, 0, tmp_path, print)
-        claim.begin(run, data, samples, asked, plan.resolved(), 0)
-        for entrant in plan.entrants:
-            run.store_backbone(entrant.weights, entrant.weights_file)
-        return Prepared(plan, Assignment(run, plan.corpus, cache, 0, torch.get_num_threads()))
+    def prepare(*overrides, space="auto", data=table, time=None, trials=10):
+        asked, run = (
+            load_space(space, [*TINY, *overrides]),
+            RunFolder(tempfile.mkdtemp(dir=tmp_path)),
+        )
+        clock = Clock(Budget.of(time, trials), now(), 0)
+        display = Display(clock, quiet=True)
+        site = LocalSite(run, asked, None, display)
+        site.cache = Cache(tmp_path / "cache", 10**10)
+        samples, ledger = read_and_pack(str(data), site, 0, display), Ledger(run)
+        plan = make_plan(asked, samples.corpus(), ledger, site, clock, 0, tmp_path, print)
+        opening.begin(ledger, Claim(run, clock, None, str), str(data), samples, plan)
+        return Prepared(plan, Assignment(run, plan.corpus, 0, plan.slots, None, site.cache))
 
     return prepare

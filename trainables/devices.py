@@ -1,10 +1,15 @@
 """The device that a worker uses, and the precision that is fastest on it."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
+from typing import TypeVar
 
+import numpy as np
 import torch
 
 from ..spaces.settings import Precision
+
+Result = TypeVar("Result")
 
 DTYPES: dict[Precision, torch.dtype] = {
     "fp32": torch.float32,
@@ -13,11 +18,17 @@ DTYPES: dict[Precision, torch.dtype] = {
 }
 
 
-def default_device() -> torch.device:
+def default_device(allow_gpu: bool = True) -> torch.device:
     """CUDA if this process may use it. Any other GPU, such as a Mac's, is left alone."""
-    if torch.cuda.is_available():
+    if allow_gpu and torch.cuda.is_available():
         return torch.device("cuda", torch.cuda.current_device())
     return torch.device("cpu")
+
+
+def gpu_sizes() -> list[float]:
+    """The memory of each GPU that torch can use, in bytes."""
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    return [torch.cuda.get_device_properties(index).total_memory for index in range(count)]
 
 
 def fastest_precision(device: torch.device) -> Precision:
@@ -36,3 +47,19 @@ def autocast(device: torch.device, precision: Precision) -> AbstractContextManag
 def upload(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     """Copy to the device without waiting for the work that is queued on it."""
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+
+def in_batches(
+    work: Callable[[np.ndarray], Result], samples: np.ndarray, size: int
+) -> list[Result]:
+    """Each batch's result. The batches are halved whenever the device runs out of memory."""
+    results = []
+    while len(samples):
+        try:
+            results.append(work(samples[:size]))
+            samples = samples[size:]
+        except torch.OutOfMemoryError:
+            if size == 1:
+                raise
+            size = max(1, min(size, len(samples)) // 2)
+    return results

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from .data.decoding import UnreadableImage, decode
+from .data.decoding import Read, UnreadableImage, decode, load
 from .devices import upload
 from .ensembles.method import Fitted, Method
 from .metrics import calibrated
@@ -41,7 +41,7 @@ class Ensemble:
 
 
 def predict_files(
-    model: Single | Ensemble, backbones: Sequence[Backbone], paths: Sequence[str]
+    model: Single | Ensemble, backbones: Sequence[Backbone], paths: Sequence[str], reader: Read
 ) -> Iterator[np.ndarray | UnreadableImage]:
     """Each file's probabilities, or the reason why it has none."""
     crops: dict[int, set[str]] = {}
@@ -50,10 +50,11 @@ def predict_files(
 
     def read(path: str) -> Squares | UnreadableImage:
         try:
+            content = load(reader, path)
             return {
                 (side, crop): square
                 for side, names in crops.items()
-                for crop, square in zip(names, decode(path, side, list(names)), strict=True)
+                for crop, square in zip(names, decode(content, side, list(names)), strict=True)
             }
         except UnreadableImage as error:
             return error

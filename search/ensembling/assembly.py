@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from itertools import zip_longest
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from ..runs.record import SINGLE, Record
 
 # The most models of one backbone and depth that a learning method gets to choose from.
 CANDIDATES_PER_FAMILY = 12
+MOST_PROBABILITIES = 50_000_000
 
 
 def _family(record: Record) -> str:
@@ -24,12 +26,15 @@ def _family(record: Record) -> str:
     return f"{settings.backbone} {settings.depth}" if settings else record.kind
 
 
-def candidates(records: Sequence[Record]) -> list[Record]:
+def candidates(records: Sequence[Record], corpus: Corpus) -> list[Record]:
+    """The best of each family, then the second best, and so on, as far as memory allows."""
     families: dict[str, list[Record]] = {}
     for record in sorted(records, key=lambda record: (record.loss, record.model_id)):
         if record.kind == SINGLE and record.is_contender:
             families.setdefault(_family(record), []).append(record)
-    return [record for family in families.values() for record in family[:CANDIDATES_PER_FAMILY]]
+    ranks = list(zip_longest(*families.values()))[:CANDIDATES_PER_FAMILY]
+    most = max(3, MOST_PROBABILITIES // (len(corpus.held_out) * corpus.class_count))
+    return [record for rank in ranks for record in rank if record][:most]
 
 
 def assemble(

@@ -1,43 +1,67 @@
 """One Ray Train run for all of a sweep's bagging members and boosting rounds."""
 
-import math
 import threading
 import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import ray
 import torch
 from ray import train
 from ray.train.torch import TorchTrainer, get_device
+from ray.train.v2.api.config import FailureConfig
 
-from ...cluster.rendezvous import FileRendezvous
-from ...spaces.errors import PodiumError
+from ...cluster.capacity import Capacity
+from ...cluster.rendezvous import PATIENCE, Rendezvous
+from ...cluster.session import Session
+from ...spaces.errors import PodiumError, StorageError
 from ...trainables.allocator import keep_freed_memory
-from ...trainables.training.team import Team
+from ...trainables.training.team import SOLO, Team
+from ..job import Assignment
 from ..planning.plan import Plan
-from ..worker import Assignment, Worker
+from ..worker import Worker, log_to_stderr
 from .members import Members, train_bag_member, train_rounds
+
+# Train restarts only with the workers that it had. A new run can use those that are left.
+# This many in a row that finish no member are the end.
+ATTEMPTS = 4
+# Train would count a plain error in a worker like a dead worker; this one is not worth a retry.
+_STORAGE = "storage error: "
+
+
+def _teams(rank: int, size: int, count: int) -> Team | None:
+    """Deal the first workers into `count` teams of `size`. Every worker must call this."""
+    if size == 1:
+        return SOLO if rank < count else None
+    groups: list[Any] = [
+        torch.distributed.new_group(list(range(first, first + size)), timeout=PATIENCE)
+        for first in range(0, count * size, size)
+    ]
+    return Team(rank % size, size, groups[rank // size]) if rank < count * size else None
 
 
 def _work(assignment: Assignment, members: Members) -> None:
     context = train.get_context()
-    team = Team(context.get_world_rank(), context.get_world_size())
-    if (device := get_device()).type == "cuda":
+    rank, workers = context.get_world_rank(), context.get_world_size()
+    if assignment.slots.gpus and (device := get_device()).type == "cuda":
         torch.cuda.set_device(device)
     keep_freed_memory()
+    log_to_stderr()
     worker = Worker(assignment)
-    started = time.time()
-    # Bagging leaves half of the time to boosting, unless it has trained nothing yet.
-    share = 0.5 if members.rounds else 1
-    for turn, job in enumerate(members.bag[team.rank :: team.size]):
-        is_late = time.time() > started + (share if turn else 1) * (job.deadline - started)
-        if not is_late and not worker.run.has(job.model_id):
-            train_bag_member(worker, job)
-    # Batch normalisation needs two photos on each worker.
-    if worker.corpus.train_count >= 2 * team.size:
-        train_rounds(worker, members.rounds, team)
+    size = members.bag_team(workers)
+    bag_team = _teams(rank, size, workers // size)
+    round_team = _teams(rank, members.round_team(workers), 1)
+    try:
+        if bag_team:
+            for job in members.bag[rank // size :: workers // size]:
+                train_bag_member(worker, job, bag_team)
+        if round_team:
+            train_rounds(worker, members.rounds, round_team)
+    except StorageError as error:
+        raise RuntimeError(f"{_STORAGE}{error}") from None
 
 
 class _Trainer(TorchTrainer):
@@ -52,30 +76,74 @@ class _Trainer(TorchTrainer):
             ray.kill(self.controller)
 
 
-def train_members(plan: Plan, assignment: Assignment, members: Members, scratch: Path) -> None:
-    work = partial(_work, assignment, members)
+def train_members(
+    plan: Plan,
+    assignment: Assignment,
+    members: Members,
+    session: Session,
+    note: Callable[[str], None],
+) -> None:
+    capacity, run = Capacity(plan.slots), assignment.run
+    cause, fruitless = "", 0
+    while fruitless < ATTEMPTS:
+        while not capacity.now() and time.time() < plan.ensembles_deadline:
+            time.sleep(1)
+        if time.time() >= plan.ensembles_deadline:
+            return
+        if cause:
+            note("A worker was lost. Bagging and boosting go on from their checkpoints.")
+        before = len(run.model_ids())
+        try:
+            _fit(plan, assignment, members, session, capacity)
+            return
+        except (train.TrainingFailedError, ray.exceptions.RayActorError) as error:
+            if _STORAGE in str(error):
+                raise StorageError(str(error).split(_STORAGE)[-1].splitlines()[0]) from None
+            print(error)
+            cause = str(error).strip().splitlines()[-1][:200]
+        fruitless = 0 if len(run.model_ids()) > before else fruitless + 1
+    raise PodiumError(cause)
+
+
+def _fit(
+    plan: Plan, assignment: Assignment, members: Members, session: Session, capacity: Capacity
+) -> None:
+    workers = members.useful_workers(capacity.now())
+    work, name = (
+        partial(_work, assignment, members),
+        f"{assignment.run.title}-members-{uuid.uuid4().hex[:4]}",
+    )
+    meeting = Rendezvous(
+        backend="cpu:gloo,cuda:nccl" if plan.on_gpu else "gloo",
+        file=str(session.scratch / name) if session.is_local else None,
+    )
     trainer = _Trainer(
         lambda: work(),
-        torch_config=FileRendezvous(  # type: ignore[arg-type]
-            backend="cpu:gloo,cuda:nccl" if plan.on_gpu else "gloo",
-            file=str(scratch / "rendezvous"),
-        ),
+        torch_config=meeting,  # type: ignore[arg-type]
         scaling_config=train.ScalingConfig(
-            num_workers=plan.slots.count,
-            use_gpu=plan.on_gpu,
-            resources_per_worker={"CPU": plan.slots.cpus, "GPU": plan.slots.gpus},
+            num_workers=workers, use_gpu=plan.on_gpu, resources_per_worker=plan.slots.resources()
         ),
-        run_config=train.RunConfig(name="ensembles", storage_path=str(scratch / "train")),
+        run_config=train.RunConfig(
+            name=name,
+            storage_path=str(session.scratch / "train"),
+            failure_config=FailureConfig(controller_failure_limit=0),
+        ),
     )
-    # Workers keep the deadline themselves, but only once they have started.
-    left = plan.ensembles_deadline + 2 - time.time()
-    watchdog = threading.Timer(left, trainer.abort)
-    if left < math.inf:
-        watchdog.start()
+    done = threading.Event()
+
+    def watch() -> None:
+        """Train would wait for a lost node, and workers keep the deadline only once started."""
+        while not done.wait(0.5):
+            with suppress(PodiumError):
+                if time.time() <= plan.ensembles_deadline + 2 and capacity.now() >= workers:
+                    continue
+            trainer.abort()
+
+    watchdog = threading.Thread(target=watch, name="train-watchdog", daemon=True)
+    watchdog.start()
     try:
         trainer.fit()
-    except (train.TrainingFailedError, ray.exceptions.RayActorError) as error:
-        if time.time() < plan.ensembles_deadline:
-            raise PodiumError(str(error).strip().splitlines()[-1]) from error
     finally:
-        watchdog.cancel()
+        done.set()
+        watchdog.join()
+        trainer.abort()

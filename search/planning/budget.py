@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from ...spaces.errors import InputError
 from ...spaces.settings import Frozen
-from ..runs.folder import RunFolder
 
 DEFAULT_TIME = "10m"
 _UNIT_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
@@ -51,39 +50,20 @@ class Budget(Frozen):
         return any((mine or math.inf) > (theirs or math.inf) for mine, theirs in pairs)
 
 
-class Progress(Frozen):
-    """`progress.json`."""
-
-    seconds: float = 0.0
-    # The budget under which the sweep last ran to its end.
-    finished: Budget | None = None
-
-    @classmethod
-    def of(cls, run: RunFolder) -> "Progress":
-        if not run.files.exists("progress.json"):
-            return cls()
-        return cls.model_validate_json(run.files.read("progress.json"))
-
-
 @dataclass(frozen=True)
 class Clock:
     budget: Budget
     started: float
-    earlier: Progress
+    spent_earlier: float
 
     @property
     def deadline(self) -> float:
-        return self.started + (self.budget.seconds or math.inf) - self.earlier.seconds
+        return self.started + (self.budget.seconds or math.inf) - self.spent_earlier
 
     @property
     def left(self) -> float:
         return self.deadline - time.time()
 
     @property
-    def was_finished(self) -> bool:
-        return self.earlier.finished is not None and not self.budget.exceeds(self.earlier.finished)
-
-    def save(self, run: RunFolder, finished: bool = False) -> None:
-        seconds = self.earlier.seconds + time.time() - self.started
-        progress = Progress(seconds=seconds, finished=self.budget if finished else None)
-        run.files.write("progress.json", progress.model_dump_json().encode())
+    def spent(self) -> float:
+        return self.spent_earlier + time.time() - self.started

@@ -6,20 +6,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import torch
-
-from ...spaces.domains import branch
 from ...spaces.errors import InputError, PodiumError
 from ...spaces.settings import Depth, Precision, Settings
 from ...spaces.space import AUTO, AUTO_SIZE, Space
 from ...trainables.data.corpus import Corpus
-from ...trainables.fingerprints import fingerprint_file
-from ...trainables.models.backbone import Backbone
-from ...trainables.models.profiling import profile
 from ...trainables.models.trunk import Profile, Trunk
-from ...trainables.models.weights import WeightsUnavailable, fetch_weights
+from ...trainables.models.weights import WeightsUnavailable
 from ..runs.record import Record
 from .estimates import Estimate
+from .finding import WeightsFinder
 
 SIZES = (AUTO_SIZE, 160, 128, 96, 64)
 
@@ -78,16 +73,15 @@ class Scout:
         space: Space,
         corpus: Corpus,
         records: Iterable[Record],
-        device: torch.device,
+        weights: WeightsFinder,
+        profile: Callable[[Trunk, Path], Profile],
+        on_gpu: bool,
         precision: Precision,
-        seed: int,
-        scratch: Path,
         note: Callable[[str], None],
     ) -> None:
-        self._space, self._corpus, self._device, self._precision = space, corpus, device, precision
-        self._seed, self._scratch, self._note = seed, scratch, note
+        self._space, self._corpus, self._weights, self._profile = space, corpus, weights, profile
+        self._on_gpu, self._precision, self._note = on_gpu, precision, note
         self._raced = {(r.trunk.backbone, r.trunk.image_size) for r in records if r.trunk}
-        self._files: dict[str, tuple[Path, str]] = {}
 
     def choose(self, capacity: float, race_share: float, most_defaults: int) -> list[Entrant]:
         """The named backbones, and the defaults whose probes fit in a share of the capacity."""
@@ -112,7 +106,7 @@ class Scout:
         probe = entrant.probe(self._space)
         if (entrant.name, probe.image_size) in self._raced:
             return 0.0
-        estimate = Estimate(probe, entrant.profile, self._corpus, self._device.type == "cuda")
+        estimate = Estimate(probe, entrant.profile, self._corpus, self._on_gpu)
         training = min(probe.epochs, most_epochs) * estimate.epoch_seconds
         return estimate.embedding_seconds + training + estimate.closing_seconds
 
@@ -137,7 +131,7 @@ class Scout:
         self, ladder: list[tuple[str, int]], seconds: float, most: int, needs_one: bool
     ) -> dict[str, Entrant]:
         chosen: dict[str, Entrant] = {}
-        unavailable: set[str] = set()
+        unavailable = self._weights.unavailable
         for name, size in ladder:
             if name in unavailable or (name not in chosen and len(chosen) >= most):
                 continue
@@ -149,7 +143,6 @@ class Scout:
                 known = chosen.get(name) or self._measure(name, AUTO_SIZE if not chosen else size)
             except WeightsUnavailable as error:
                 self._note(f"Skipping a default backbone: {error}.")
-                unavailable.add(name)
                 continue
             if self.race_seconds(entrant := replace(known, image_size=size)) <= left or (
                 needs_one and not chosen
@@ -176,14 +169,10 @@ class Scout:
 
     def _measure(self, name: str, auto_size: int) -> Entrant:
         space = self._space
-        if name not in self._files:
-            source = branch("weights", space.domains["weights"], {"backbone": name})[1].start
-            file = fetch_weights(name, str(source), self._seed, self._scratch)
-            self._files[name] = file, fingerprint_file(file)
-        file, weights = self._files[name]
+        file, weights = self._weights.find(name)
         planned = {"backbone": name, "depth": space.depths[0], "image_size": auto_size, "views": 1}
         trunk = trunk_of(space.first(planned), weights, space, self._precision)
-        measured = profile(Backbone(trunk, file, self._device))
+        measured = self._profile(trunk, file)
         depths = tuple(depth for depth in space.depths if depth != "tail" or measured.can_cut)
         return Entrant(name, file, weights, measured, depths, auto_size)
 

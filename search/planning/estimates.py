@@ -1,4 +1,4 @@
-"""How long training will take one worker, and how much disk, from a backbone's measured profile."""
+"""The time, disk and memory that training will take, from a backbone's measured profile."""
 
 from dataclasses import dataclass
 
@@ -6,10 +6,11 @@ from ...spaces.settings import Settings
 from ...trainables.data.corpus import Corpus
 from ...trainables.models.taps import CUT, MAP, taps_for
 from ...trainables.models.trunk import Profile
-from ...trainables.training.loop import cached_views
 
 # A training step over a forward pass. Depthwise convolutions on a CPU are the worst case.
 TRAINING_FACTOR = 4.5
+# A CUDA context and its libraries; features kept on the device; and a batch being embedded.
+GPU_WORKER_BYTES = 2.5e9
 HEAD_STEP_SECONDS = 3e-3
 # Attention and pooling read a feature map a few dozen times, forwards and backwards.
 MAP_SECONDS_PER_BYTE = {False: 4e-9, True: 2e-10}
@@ -40,7 +41,7 @@ class Estimate:
     def _embedded_rows(self) -> int:
         if self.settings.depth == "full":
             return 0
-        extra_views = cached_views(self.settings) - 1
+        extra_views = self.settings.cached_views - 1
         return len(self.corpus.sample_ids) + extra_views * self.corpus.train_count
 
     @property
@@ -69,3 +70,13 @@ class Estimate:
     @property
     def closing_seconds(self) -> float:
         return len(self.corpus.test) * self._forward_seconds
+
+    @property
+    def gpu_bytes(self) -> float:
+        """Weights with their gradients, moments and best copy, and one step's activations."""
+        profile, depth = self.profile, self.settings.depth
+        weights = 1e6 * (profile.upper.size_mb + profile.lower.size_mb * (depth == "full"))
+        kept = profile.upper_kept_bytes + profile.lower_kept_bytes * (depth == "full")
+        training = 5 * weights + 1.5 * kept * self._area * self.settings.batch_size
+        frozen = 1e6 * (profile.lower.size_mb + profile.upper.size_mb)
+        return GPU_WORKER_BYTES + frozen + training * (depth != "head")

@@ -4,22 +4,24 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-import torch
-
-from ...cluster.resources import Slots, local_slots
+from ...cluster.resources import Slots
 from ...spaces.settings import Depth, Precision, Settings
 from ...spaces.space import Space
 from ...trainables.data.corpus import Corpus
-from ...trainables.devices import default_device, fastest_precision
 from ...trainables.models.taps import CUT, taps_for
+from ...trainables.models.trunk import Profile, Trunk
+from ..runs.ledger import Ledger
 from ..runs.record import Record
+from ..sites.site import Site
 from .budget import Clock
 from .entrants import Entrant, Scout
 from .estimates import Estimate
+from .finding import WeightsFinder
 
 # Fixed costs in seconds, as on two cores.
 RAY_START = 14.0
@@ -33,18 +35,12 @@ SECONDS_FOR_TRAIN = 80.0
 RACE_SHARE = {False: 0.72, True: 0.3}
 VIEWS_SHARE = 0.08
 MOST_VIEWS = 4
-# Of what the race leaves. By whether the workers have GPUs.
-DEPTH_SHARES: dict[bool, dict[Depth, float]] = {
-    False: {"head": 0.4, "tail": 0.45, "full": 0.15},
-    True: {"head": 0.1, "tail": 0.25, "full": 0.65},
-}
-# Where the count of trials is the budget, a head must not count as much as a fine-tuning.
-TRIAL_SHARES: dict[bool, dict[Depth, float]] = {
-    False: {"head": 0.9, "tail": 0.09, "full": 0.01},
-    True: {"head": 0.6, "tail": 0.2, "full": 0.2},
-}
-# Of the whole time, to train bagging members and boosting rounds.
-MEMBERS_SHARE = 0.04
+# Of the whole time, to train bagging members and boosting rounds at the shallowest depth.
+MEMBERS_SHARES: dict[Depth, float] = {"head": 0.04, "tail": 0.3, "full": 0.3}
+# Per stored probability of one model, to fit and score the ensembles at the end.
+COMBINING_SECONDS = 3e-6
+# The most trials that share a GPU: a head leaves most of it idle, a fine-tuning little.
+MOST_PER_GPU: dict[Depth, int] = {"head": 4, "tail": 2, "full": 2}
 
 
 @dataclass(frozen=True)
@@ -82,6 +78,20 @@ class Plan:
     def estimate(self, settings: Settings) -> Estimate:
         return Estimate(settings, self.entrant(settings.backbone).profile, self.corpus, self.on_gpu)
 
+    def share(self, settings: Settings) -> float:
+        """A trial's part of a slot: less than a whole GPU, if memory and cores allow."""
+        slots, estimate = self.slots, self.estimate(settings)
+        if not self.on_gpu or self.space.options.search.workers:
+            return 1.0
+        fit = min(
+            MOST_PER_GPU[settings.depth],
+            slots.cpus,
+            0.9 * slots.gpu_bytes / estimate.gpu_bytes,
+            slots.memory_bytes / (1.5 * estimate.profile.host_bytes),
+        )
+        # Halves and quarters alone, so that any mix of them fills a GPU.
+        return float(2 ** -math.floor(math.log2(max(1, fit))))
+
     def first(self, entrant: Entrant, depth: Depth) -> Estimate:
         return self.estimate(self.space.first(entrant.planned(depth)))
 
@@ -112,39 +122,58 @@ class Plan:
 def make_plan(
     space: Space,
     corpus: Corpus,
-    records: Sequence[Record],
+    ledger: Ledger,
+    site: Site,
     clock: Clock,
     seed: int,
     scratch: Path,
     note: Callable[[str], None],
 ) -> Plan:
     """Without a time budget no timing decides anything, so that the sweep is reproducible."""
+    finder = WeightsFinder(space, ledger.run, site.cache, seed, scratch)
+    profile = cache(site.profile)
+    while True:
+        fetching = finder.seconds
+        plan = _plan(space, corpus, ledger.records, site, clock, seed, finder, profile, note)
+        # Downloads may have taken time that the plan had counted on.
+        if finder.seconds - fetching < max(3, 0.05 * clock.left):
+            return plan
+
+
+def _plan(
+    space: Space,
+    corpus: Corpus,
+    records: Sequence[Record],
+    site: Site,
+    clock: Clock,
+    seed: int,
+    finder: WeightsFinder,
+    profile: Callable[[Trunk, Path, Slots], Profile],
+    note: Callable[[str], None],
+) -> Plan:
     options = space.options
-    uses_ray = clock.left >= SECONDS_FOR_RAY
-    slots = local_slots(torch.cuda.device_count(), options.search.workers if uses_ray else 1)
-    device, on_gpu = default_device(), slots.gpus > 0
+    uses_ray = not site.is_local or clock.left >= SECONDS_FOR_RAY
+    slots = site.slots(options.search.workers if uses_ray else 1)
+    on_gpu, is_timed = slots.gpus > 0, clock.left < math.inf
     asked = options.search.precision
-    precision = fastest_precision(device) if asked == "auto" else asked
+    precision = site.fastest_precision(slots) if asked == "auto" else asked
 
     has_members = bool(options.ensembles.bagging or options.ensembles.boosting)
     trains_ensembles = has_members and clock.left >= SECONDS_FOR_TRAIN
-    is_timed = clock.left < math.inf
-    reserve = TRAIN_START + MEMBERS_SHARE * clock.left if trains_ensembles and is_timed else 0
-    end = clock.deadline - WIND_DOWN[uses_ray]
+    reserve = 0.0
+    if trains_ensembles and is_timed:
+        reserve = TRAIN_START + MEMBERS_SHARES[space.depths[0]] * clock.left
+    combining = COMBINING_SECONDS * len(corpus.held_out) * corpus.class_count
+    end = clock.deadline - WIND_DOWN[uses_ray] - combining
     # Every worker's seconds between the start and the ensembles.
     capacity = max(0, end - reserve - time.time() - RAY_START * uses_ray) * slots.count
 
     most_defaults = 5 if on_gpu or is_timed else 3
     if clock.budget.trials:
         most_defaults = min(most_defaults, max(1, clock.budget.trials // 5))
-    threads = torch.get_num_threads()
-    torch.set_num_threads(slots.cpus)
-    try:
-        scout = Scout(space, corpus, records, device, precision, seed, scratch, note)
-        entrants = scout.choose(capacity, RACE_SHARE[on_gpu], most_defaults)
-    finally:
-        torch.set_num_threads(threads)
-        torch.cuda.empty_cache()
+    measure = partial(profile, slots=slots)  # type: ignore[call-arg]
+    scout = Scout(space, corpus, records, finder, measure, on_gpu, precision, note)
+    entrants = scout.choose(capacity, RACE_SHARE[on_gpu], most_defaults)
 
     plan = Plan(
         space=space,

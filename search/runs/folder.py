@@ -2,10 +2,12 @@
 
 import io
 import os
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
@@ -14,12 +16,19 @@ import pyarrow.parquet as pq
 import yaml
 
 from ...cluster.storage import Folder
-from ...spaces.errors import InputError
+from ...spaces.errors import InputError, StorageError
 from ...spaces.settings import Frozen
+from ...trainables.data.cache import Cache
 from .record import Record
 
 FORMAT_VERSION = 1
 MODEL_FOLDERS = ("weights", "predictions", "history")
+# Kept only until the sweep has finished.
+CHECKPOINTS, EXCHANGE = ".checkpoints", ".exchange"
+# A checkpoint follows each epoch that ends with this much training unsaved.
+CHECKPOINT_SECONDS = 5.0
+# What a sweep writes before it has read its data.
+EARLY_FILES = ("progress.json", "ray.log")
 
 
 class Manifest(Frozen):
@@ -54,6 +63,10 @@ class RunFolder:
         self.files = Folder.at(location)
 
     @property
+    def title(self) -> str:
+        return self.files.root.rpartition("/")[2]
+
+    @property
     def is_started(self) -> bool:
         return self.files.exists("sweep.yaml")
 
@@ -73,7 +86,7 @@ class RunFolder:
         self.files.write("sweep.yaml", text.encode())
 
     def read_table(self, name: str) -> pd.DataFrame:
-        return self._read_parquet(name).to_pandas()
+        return self.read_parquet(name).to_pandas()
 
     def write_table(self, name: str, table: pd.DataFrame | pa.Table) -> None:
         if isinstance(table, pd.DataFrame):
@@ -82,7 +95,7 @@ class RunFolder:
         pq.write_table(table, buffer)
         self.files.write(f"{name}.parquet", buffer.getvalue())
 
-    def _read_parquet(self, name: str) -> pa.Table:
+    def read_parquet(self, name: str) -> pa.Table:
         return pq.ParquetFile(pa.BufferReader(self.files.read(f"{name}.parquet"))).read()
 
     def model_ids(self) -> list[str]:
@@ -98,18 +111,49 @@ class RunFolder:
         return self.files.read(f"weights/{model_id}.safetensors")
 
     def predictions(self, model_id: str, role: str = "shipped") -> Predictions:
-        table = self._read_parquet(f"predictions/{model_id}")
+        table = self.read_parquet(f"predictions/{model_id}")
         table = table.filter(table["role"].to_numpy() == role)
         flat = table["probabilities"].combine_chunks().flatten().to_numpy()
         shape = (len(table), -1 if len(table) else 0)
         return Predictions(table["sample_id"].to_numpy(), flat.reshape(shape))
 
-    def backbone_file(self, fingerprint: str) -> Path:
-        return Path(self.files.path(f"backbones/{fingerprint}.safetensors"))
+    def backbone_file(self, fingerprint: str, cache: Cache) -> Path:
+        """A stored backbone's weights, on this machine's disk."""
+        name = f"backbones/{fingerprint}.safetensors"
+        if self.files.is_on_disk:
+            return Path(self.files.path(name))
+        return cache.weights_file(fingerprint, lambda: self.files.read(name))
 
     def store_backbone(self, fingerprint: str, source: Path) -> None:
-        if not self.backbone_file(fingerprint).exists():
-            self.files.write(f"backbones/{fingerprint}.safetensors", source.read_bytes())
+        if not self.files.exists(name := f"backbones/{fingerprint}.safetensors"):
+            self.files.write(name, source.read_bytes())
+
+    def checkpoint(self, model_id: str) -> bytes | None:
+        return self.files.read_if_there(f"{CHECKPOINTS}/{model_id}.safetensors")
+
+    def save_checkpoint(self, model_id: str, content: bytes) -> None:
+        self.files.write(f"{CHECKPOINTS}/{model_id}.safetensors", content)
+
+    @contextmanager
+    def log(self) -> Iterator[TextIO]:
+        """Appends to `ray.log`: line by line on a disk, and at the end of the block on S3."""
+        if self.files.is_on_disk:
+            # What a full disk keeps out of the log must not hide the error that names it.
+            file = Path(self.files.path("ray.log")).open("a", 1, errors="backslashreplace")  # noqa: SIM115
+            try:
+                yield file
+            finally:
+                with suppress(OSError):
+                    file.close()
+            return
+        with tempfile.TemporaryFile("w+", errors="backslashreplace") as file:
+            try:
+                yield file
+            finally:
+                file.seek(0)
+                with suppress(StorageError):
+                    earlier = self.files.read_if_there("ray.log") or b""
+                    self.files.write("ray.log", earlier + file.read().encode())
 
     def commit(
         self,
@@ -131,14 +175,29 @@ class RunFolder:
             epochs = [{"model_id": model_id, **epoch} for epoch in history]
             self.write_table(f"history/{model_id}", pa.Table.from_pylist(epochs))
         self.files.write(f"records/{model_id}.json", record.model_dump_json(indent=1).encode())
+        if record.fit_seconds > CHECKPOINT_SECONDS:
+            self.files.delete(f"{CHECKPOINTS}/{model_id}.safetensors")
 
     def forget(self, model_id: str) -> None:
         self.files.delete(f"records/{model_id}.json")
 
+    def delete_temporary(self) -> None:
+        for subfolder in (CHECKPOINTS, EXCHANGE):
+            self.files.delete_folder(subfolder)
+
+    def delete_unstarted(self) -> None:
+        """Remove every trace of a sweep that was refused."""
+        self.delete_temporary()
+        for name in EARLY_FILES:
+            self.files.delete(name)
+        if self.files.is_on_disk:
+            with suppress(OSError):
+                os.rmdir(self.files.root)
+
     def delete_uncommitted(self) -> None:
         """Remove what a killed worker left of a model that has no record."""
         committed = set(self.model_ids())
-        for subfolder in ("", "records", "backbones", *MODEL_FOLDERS):
+        for subfolder in ("", "records", "backbones", CHECKPOINTS, *MODEL_FOLDERS):
             self.files.delete_unfinished(subfolder)
         for subfolder in MODEL_FOLDERS:
             for name in self.files.names(subfolder):

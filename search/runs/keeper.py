@@ -1,10 +1,11 @@
-"""Keep the leaderboard and the time spent up to date on disk while a sweep runs."""
+"""Keep the leaderboard up to date on disk while a sweep runs."""
 
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+from ...spaces.errors import StorageError
 from .ledger import Ledger
 
 INTERVAL_SECONDS = 1.5
@@ -28,7 +29,8 @@ def kept_current(ledger: Ledger, on_tick: Callable[[], None]) -> Iterator[None]:
         pause = INTERVAL_SECONDS
         while not stop.wait(pause):
             started = time.thread_time()
-            tick()
+            with suppress(StorageError):  # the workers meet it too, and stop the sweep
+                tick()
             # However large the run grows, this takes a twentieth of a core at most.
             pause = max(INTERVAL_SECONDS, 20 * (time.thread_time() - started))
 

@@ -68,7 +68,21 @@ class Ledger:
         self._records: dict[str, Record] = {}
         self._rows: dict[str, dict[str, Any]] = {}
         self._lock = threading.Lock()
+        self._load_index()
         self.refresh()
+
+    def _load_index(self) -> None:
+        """Two files spare a read per model, which on S3 is a request per model."""
+        files = self.run.files
+        if not (files.exists("index.parquet") and files.exists("leaderboard.parquet")):
+            return
+        for text in self.run.read_parquet("index")["record"].to_pylist():
+            record = Record.model_validate_json(text)
+            self._records[record.model_id] = record
+        board = self.run.read_parquet("leaderboard")
+        if board.schema.names == SCHEMA.names:
+            rows = board.to_pylist()
+            self._rows = {row["model_id"]: row for row in rows if row["model_id"] in self._records}
 
     def __getitem__(self, model_id: str) -> Record:
         if model_id not in self._records:
@@ -86,6 +100,18 @@ class Ledger:
         for model_id in self.run.model_ids():
             self[model_id]
 
+    def find(self, model_id: str) -> Record | None:
+        try:
+            return self[model_id]
+        except FileNotFoundError:
+            return None
+
+    def forget_crashes(self) -> None:
+        for record in self.records:
+            if record.crashed:
+                self.run.forget(record.model_id)
+                del self._records[record.model_id]
+
     def table(self) -> pa.Table:
         """The leaderboard: the recommended model, the other contenders in order, the rest."""
         with self._lock:
@@ -97,6 +123,9 @@ class Ledger:
 
     def publish(self) -> None:
         self.run.write_table("leaderboard", self.table())
+        # A crashed trial may be tried again, so only its own file can be trusted.
+        texts = [record.model_dump_json() for record in self.records if not record.crashed]
+        self.run.write_table("index", pa.table({"record": pa.array(texts, pa.string())}))
 
     def _row(self, record: Record) -> dict[str, Any]:
         if record.model_id not in self._rows:

@@ -59,5 +59,14 @@ class Record(Frozen):
         return sum(cost.latency_ms for cost in self.costs.values())
 
     @property
+    def crashed(self) -> bool:
+        """Failed for a reason that says nothing about the settings, so is worth another try."""
+        return self.status == "failed" and not self.reason.startswith(DIVERGED)
+
+    @property
+    def ran_out_of_time(self) -> bool:
+        return self.status == "complete" and bool(self.reason)
+
+    @property
     def is_contender(self) -> bool:
         return self.status == "complete" and self.kind != MEMBER

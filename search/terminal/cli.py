@@ -1,8 +1,6 @@
 """The `podium` command: parse, call the Python API, print. Heavy imports wait for their command."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +8,8 @@ from typing import Annotated
 import typer
 
 from ... import search
-from ...spaces.errors import InputError, PodiumError
+from ...spaces.errors import InputError
+from .exits import exiting_plainly
 
 app = typer.Typer(
     help="Search for the best image classifier or ensemble for your photos.",
@@ -20,7 +19,15 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Run = Annotated[str, typer.Argument(metavar="RUN", help="A sweep's folder.")]
+Run = Annotated[str, typer.Argument(metavar="RUN", help="A sweep's folder or s3:// URI.")]
+Address = Annotated[
+    str | None,
+    typer.Option(
+        "--address",
+        metavar="ADDRESS",
+        help="A Ray cluster: auto or HOST:PORT to join it, http://HOST:8265 to submit a job.",
+    ),
+]
 
 
 class Format(StrEnum):
@@ -36,20 +43,11 @@ def _process_start() -> float:
     return time.time() - min(time.process_time(), 5)
 
 
-@contextmanager
-def _resumable() -> Iterator[None]:
-    try:
-        yield
-    except KeyboardInterrupt as interrupt:
-        print("Stopped. Finished models are kept; the same command resumes.", file=sys.stderr)
-        raise typer.Exit(getattr(interrupt, "exit_code", 130)) from None
-
-
 @app.command()
-@_resumable()
+@exiting_plainly()
 def sweep(
     data: Annotated[
-        Path, typer.Argument(metavar="DATA", help="Class folders, or a CSV with path and label.")
+        str, typer.Argument(metavar="DATA", help="Class folders, or a CSV with path and label.")
     ],
     space: Annotated[
         str, typer.Option(metavar="NAME|FILE", help="What to search: a built-in space or a file.")
@@ -70,6 +68,11 @@ def sweep(
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the space; repeatable."),
     ] = None,
+    address: Address = None,
+    max_gpus: Annotated[
+        int | None, typer.Option(metavar="N", help="Use at most this many GPUs. Default: all.")
+    ] = None,
+    detach: Annotated[bool, typer.Option("--detach", help="Submit the job and return.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the plan and stop.")] = False,
 ) -> None:
     """Search models and ensembles. The same command again resumes."""
@@ -84,16 +87,50 @@ def sweep(
         out=out,
         seed=seed,
         set=overrides or (),
+        address=address,
+        max_gpus=max_gpus,
+        detach=detach,
         dry_run=dry_run,
         started=started,
     )
-    if dry_run:
+    if len(result.leaderboard):
+        print_ending(result.leaderboard, result.run, "YOUR_PHOTOS/")
+    elif result.plan:
         print(result.plan)
-    else:
-        print_ending(result.leaderboard, str(result.run), "YOUR_PHOTOS/")
 
 
 @app.command()
+@exiting_plainly()
+def status(
+    run: Run,
+    address: Annotated[
+        str | None, typer.Option(metavar="URL", help="Ask this cluster about the sweep's job.")
+    ] = None,
+    follow: Annotated[bool, typer.Option("--follow", help="Wait until the sweep ends.")] = False,
+) -> None:
+    """Say whether a sweep is running, finished, interrupted or failed."""
+    from .text import printable
+
+    print(printable(search.status(run, address=address, follow=follow)))
+
+
+@app.command()
+@exiting_plainly()
+def doctor(
+    address: Address = None,
+    data: Annotated[
+        str | None, typer.Option("--data", metavar="DATA", help="Check that all nodes see this.")
+    ] = None,
+    out: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Check that all nodes can write here.")
+    ] = None,
+) -> None:
+    """Check the versions, devices, disk and storage of this machine, or of every node."""
+    sys.stdout.write(search.doctor(address, data=data, out=out))
+
+
+@app.command()
+@exiting_plainly()
 def leaderboard(
     run: Run,
     sort: Annotated[
@@ -121,9 +158,10 @@ def leaderboard(
 
 
 @app.command()
+@exiting_plainly()
 def predict(
     run: Run,
-    images: Annotated[list[Path], typer.Argument(metavar="IMAGES...", help="Files or folders.")],
+    images: Annotated[list[str], typer.Argument(metavar="IMAGES...", help="Files or folders.")],
     model: Annotated[
         str | None, typer.Option(metavar="ID", help="Default: the recommended model.")
     ] = None,
@@ -167,13 +205,14 @@ def predict(
 
 
 @app.command()
+@exiting_plainly()
 def spaces(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None) -> None:
     """List the built-in spaces, or print one to edit."""
     sys.stdout.write(search.spaces(name))
 
 
 @app.command()
-@_resumable()
+@exiting_plainly()
 def demo(
     out: Annotated[str, typer.Option(metavar="RUN", help="The run's folder.")] = "results/demo",
 ) -> None:
@@ -190,10 +229,4 @@ def main() -> None:
     from ...trainables.allocator import keep_freed_memory
 
     keep_freed_memory()
-    try:
-        app()
-    except (PodiumError, OSError) as error:
-        from .text import printable
-
-        print(f"podium: {printable(error)}", file=sys.stderr)
-        sys.exit(getattr(error, "exit_code", 1))
+    app()

@@ -17,9 +17,10 @@ from .tables import short_backbones
 from .text import printable
 
 PHASES = {
+    "join": "Checking the cluster",
     "read": "Reading the images",
     "plan": "Fetching and timing backbones",
-    "start": "Starting Ray",
+    "start": "Starting workers",
     "race": "Racing the backbones",
     "head": "Searching heads",
     "tail": "Fine-tuning the last stages",
@@ -31,11 +32,12 @@ PHASES = {
 
 class Display:
     def __init__(self, clock: Clock, quiet: bool) -> None:
-        self._clock = clock
+        self.clock = clock
         # Bound to the stream now, because `sys.stderr` leads to Ray's log while Ray runs.
         self._console = Console(file=sys.stderr, quiet=quiet, force_jupyter=False)
         self._phase, self._detail = "read", ""
         self._announced: set[str] = set()
+        self._decoded = 0
         self._best: list[Record] = []
         self._live = None
         if self._console.is_interactive and not quiet:
@@ -64,9 +66,16 @@ class Display:
         if phase not in self._announced:
             self._announced.add(phase)
             self._line(PHASES[phase])
-        if phase != self._phase and self._phase == "read":
+        if phase != self._phase and self._phase in ("read", "plan"):
             self._detail = ""
         self._phase = phase
+
+    def current_phase(self) -> str:
+        return PHASES[self._phase]
+
+    def decoded(self, count: int) -> None:
+        self._decoded += count
+        self._detail = f"{self._decoded:,} decoded"
 
     def detail(self, text: str) -> None:
         self._detail = text
@@ -84,13 +93,13 @@ class Display:
 
     def _line(self, text: str) -> None:
         if not self._live:
-            self.note(f"[{format_duration(time.time() - self._clock.started):>6}] {text}")
+            self.note(f"[{format_duration(time.time() - self.clock.started):>6}] {text}")
 
     def _render(self) -> RenderableType:
-        left = self._clock.left
+        left = self.clock.left
         timing = f"{format_duration(left)} left"
         if left == math.inf:
-            timing = f"{format_duration(time.time() - self._clock.started)} so far"
+            timing = f"{format_duration(time.time() - self.clock.started)} so far"
         details = "".join(f" · {part}" for part in (timing, self._detail) if part)
         status = Text.assemble("\n", (PHASES[self._phase], "bold cyan"), details)
         if not self._best:

@@ -1,26 +1,22 @@
 """Run a strategy in this process, for a budget that Ray's start would use up."""
 
-from collections.abc import Callable
-
 import torch
 
-from ..worker import Assignment, Worker
+from ..job import Assignment
+from ..worker import Worker
 from .strategy import Strategy
 from .trial import run_trial
 
 
-def search_in_process(
-    strategy: Strategy, assignment: Assignment, on_phase: Callable[[str], None]
-) -> None:
+def search_in_process(strategy: Strategy, assignment: Assignment) -> None:
     threads = torch.get_num_threads()
     try:
         with torch.random.fork_rng(devices=[]):
             worker = Worker(assignment)
             while job := strategy.next_job():
-                on_phase(strategy.phase)
                 for report in run_trial(worker, job):
-                    if strategy.prunes(report):
+                    if strategy.prunes(job, report):
                         break
-                strategy.finish(job.model_id)
+                strategy.finish(job)
     finally:
         torch.set_num_threads(threads)

@@ -4,6 +4,7 @@ Scores are compared only within a lane, where they mean the same thing.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import optuna
@@ -15,6 +16,8 @@ from ...spaces.space import AUTO, Space
 from ..runs.record import Record
 
 RANDOM_TRIALS = 8
+# TPE and the pruner read every trial at every step, so a study keeps only about this many.
+MEMORY = 200
 
 
 class Lane:
@@ -28,7 +31,10 @@ class Lane:
         if options.pruning:
             pruner = optuna.pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=2)
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        self.study = optuna.create_study(direction="minimize", sampler=sampler, pruner=pruner)
+        self._new_study = partial(
+            optuna.create_study, direction="minimize", sampler=sampler, pruner=pruner
+        )
+        self.study = self._new_study()
         self._asked = 0
 
     def ask(
@@ -39,6 +45,8 @@ class Lane:
         The first proposal is the space's own starting point.
         """
         pinned = pinned or {}
+        if self._asked >= MEMORY and self._asked % (MEMORY // 4) == 0:
+            self._forget()
         fixed = {}
         for key, domain in self._space.domains.items():
             for name, leaf in leaves(key, domain):
@@ -66,14 +74,26 @@ class Lane:
 
     def tell(self, trial: optuna.Trial, record: Record | None) -> None:
         """A pruned trial's early score must not pass for a final one, or TPE would be misled."""
+        study = trial.study
         if record is None or record.status == "failed":
-            self.study.tell(trial, state=TrialState.FAIL)
+            study.tell(trial, state=TrialState.FAIL)
             return
         self.should_prune(trial, record.rungs)
         if record.status == "pruned":
-            self.study.tell(trial, state=TrialState.PRUNED)
+            told = study.tell(trial, state=TrialState.PRUNED)
         else:
-            self.study.tell(trial, record.loss)
+            told = study.tell(trial, record.loss)
+        if study is not self.study:
+            self.study.add_trial(told)
+
+    def _forget(self) -> None:
+        """Go on in a new study, with the best trials and the latest ones."""
+        ended = self.study.get_trials(False, (TrialState.COMPLETE, TrialState.PRUNED))
+        complete = [trial for trial in ended if trial.state == TrialState.COMPLETE]
+        best = sorted(complete, key=lambda trial: trial.value or 0)[: MEMORY // 8]
+        kept = {trial.number for trial in best + ended[-MEMORY * 3 // 4 :]}
+        self.study = self._new_study()
+        self.study.add_trials(trial for trial in ended if trial.number in kept)
 
     def replay(self, record: Record, settings: Settings) -> None:
         """Learn of a trial from an earlier attempt, as if it had just run."""

@@ -4,15 +4,16 @@ import logging
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from ...cluster.local import environment
-from ..planning.plan import Plan
-from ..worker import Assignment
+from ...cluster.capacity import Capacity
+from ...cluster.session import environment
+from ...spaces.errors import PodiumError, StorageError
+from ..job import Assignment, Job
 from .actor import TrialActor
 from .strategy import Strategy
 
@@ -24,89 +25,135 @@ _ENVIRONMENT = {
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
     # The run's own records are what a sweep resumes from.
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
+    # The searcher itself keeps to the cluster's size, which may change.
+    "TUNE_MAX_PENDING_TRIALS_PG": "100000",
 }
+Result = TypeVar("Result")
 
 
-class _Unsaved:
-    """Tune pickles its parts for a restore that Podium never asks for. This leaves them empty."""
+class _Search:
+    """What Tune's hooks share. Tune would take an error in a hook for a trial's, so it is kept."""
+
+    def __init__(self, strategy: Strategy, title: str) -> None:
+        self.strategy, self.title = strategy, title
+        self.capacity = Capacity(strategy.plan.slots)
+        self.error: PodiumError | None = None
+
+    def attempt(self, call: Callable[..., Result], *arguments: Any) -> Result | None:
+        try:
+            return None if self.error else call(*arguments)
+        except PodiumError as error:
+            self.error = error
+            return None
+
+
+class _Hook:
+    def __init__(self, search: _Search) -> None:
+        super().__init__()
+        self._search, self._strategy = search, search.strategy
 
     def __getstate__(self) -> dict[str, Any]:
+        """Tune pickles its parts for a restore that Podium never asks for."""
         return {}
 
 
-class _Searcher(_Unsaved, Searcher):
-    def __init__(self, strategy: Strategy, on_phase: Callable[[str], None]) -> None:
-        super().__init__()
-        self._strategy, self._on_phase = strategy, on_phase
-        self._model_ids: dict[str, str] = {}
+class _Searcher(_Hook, Searcher):
+    def __init__(self, search: _Search) -> None:
+        super().__init__(search)
+        self._jobs: dict[str, Job] = {}
 
     def suggest(self, trial_id: str) -> Any:
-        job = self._strategy.next_job()
+        job = self._search.attempt(self._next_job)
         if job is None:
-            return None if self._strategy.is_busy else Searcher.FINISHED
-        self._model_ids[trial_id] = job.model_id
-        self._on_phase(self._strategy.phase)
+            return None if self._jobs and not self._search.error else Searcher.FINISHED
+        self._jobs[trial_id] = job
         return {"job": job}
+
+    def _next_job(self) -> Job | None:
+        slots = self._search.capacity.wanted()
+        return self._strategy.next_job(slots) if self._strategy.load < slots else None
 
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
     ) -> None:
-        crash = "its worker died, perhaps for lack of memory; see ray.log" if error else None
-        self._strategy.finish(self._model_ids.pop(trial_id), crash)
+        if result and "storage_error" in result:
+            self._search.error = StorageError(result["storage_error"])
+        ending = self._strategy.lose if error else self._strategy.finish
+        self._search.attempt(ending, self._jobs.pop(trial_id))
 
     def save(self, checkpoint_path: str) -> None:
         Path(checkpoint_path).touch()
 
 
-class _Asha(_Unsaved, FIFOScheduler):
+class _Asha(_Hook, FIFOScheduler):
     """Stops the trials that their lane's pruner picks out."""
 
-    def __init__(self, strategy: Strategy) -> None:
-        super().__init__()
-        self._strategy = strategy
+    def __init__(self, search: _Search) -> None:
+        super().__init__(search)
+        self._waiting: list[Any] = []
+
+    def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
+        self._waiting.append(trial)
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Any:
+        """Tune's own version goes through every trial so far, at every step."""
+        self._waiting = [trial for trial in self._waiting if trial.status == "PENDING"]
+        return next(iter(self._waiting), None)
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
-        return self.STOP if self._strategy.prunes(result["report"]) else self.CONTINUE
+        lags = self._search.attempt(self._strategy.prunes, trial.config["job"], result["report"])
+        return self.STOP if lags else self.CONTINUE
 
 
-class _Deadline(_Unsaved, tune.Stopper):
-    def __init__(self, strategy: Strategy, deadline: float) -> None:
-        self._strategy, self._deadline = strategy, deadline
-
+class _Stopper(_Hook, tune.Stopper):
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
         return False
 
     def stop_all(self) -> bool:
-        return self._strategy.has_model and time.time() > self._deadline
+        self._search.attempt(self._strategy.check)
+        is_late = time.time() > self._strategy.plan.search_deadline + GRACE_SECONDS
+        return bool(self._search.error) or (is_late and self._strategy.has_model)
+
+
+class _TaskNames(_Hook, tune.Callback):
+    def on_trial_start(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        """An actor runs many trials, so it is their tasks that the dashboard knows them by."""
+        actor, phase = trial.temporary_state.ray_actor, self._strategy.phase
+        name = f"{self._search.title}/{'race/' * (phase == 'race')}{trial.config['job'].label}"
+        vars(actor).pop("train", None)
+        actor.train = actor.train.options(name=name)
 
 
 def search_on_ray(
-    plan: Plan,
-    strategy: Strategy,
-    assignment: Assignment,
-    scratch: Path,
-    on_phase: Callable[[str], None],
+    strategy: Strategy, assignment: Assignment, scratch: Path, actor: type = TrialActor
 ) -> None:
-    trainable = tune.with_parameters(TrialActor, assignment=assignment)
+    search = _Search(strategy, assignment.run.title)
+
+    def resources(config: dict[str, Any]) -> Any:
+        return tune.PlacementGroupFactory([assignment.slots.resources(config["job"].share)])
+
     # It would list every trial as lacking the log files that are turned off here.
     logging.getLogger("ray.tune.analysis").setLevel(logging.ERROR)
     with environment(_ENVIRONMENT):
         tune.Tuner(
-            tune.with_resources(trainable, {"cpu": plan.slots.cpus, "gpu": plan.slots.gpus}),
+            tune.with_resources(tune.with_parameters(actor, assignment=assignment), resources),
             tune_config=tune.TuneConfig(
-                search_alg=_Searcher(strategy, on_phase),
-                scheduler=_Asha(strategy),
+                search_alg=_Searcher(search),
+                scheduler=_Asha(search),
                 num_samples=-1,
-                max_concurrent_trials=plan.slots.count,
                 reuse_actors=True,
-                trial_name_creator=lambda trial: trial.config["job"].model_id,
+                trial_name_creator=lambda trial: trial.config["job"].label,
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
             run_config=tune.RunConfig(
                 name="search",
                 storage_path=str(scratch / "tune"),
-                stop=_Deadline(strategy, plan.search_deadline + GRACE_SECONDS),
+                stop=_Stopper(search),
+                callbacks=[_TaskNames(search)],
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                 verbose=0,
             ),
         ).fit()
+    strategy.check()
+    if search.error:
+        raise search.error

@@ -1,11 +1,9 @@
 import subprocess
 import sys
 
-import psutil
 import pytest
 
-from podium.cluster import resources
-from podium.cluster.resources import Slots, local_slots
+from podium.cluster.resources import Machine, divide
 from tests.commands import NO_NETWORK, can_trace
 
 # Ray is imported first, as in a user's script, and so reads none of Podium's variables.
@@ -16,7 +14,7 @@ from podium.cluster.local import local_ray
 from podium.cluster.resources import Slots
 
 before = dict(os.environ)
-with open(os.devnull, "w") as log, local_ray(Slots(1, 1, 0), log) as started:
+with open(os.devnull, "w") as log, local_ray(Slots(1, 1, 0), log, {}) as started:
     address = ray.util.get_node_ip_address()
     home = ray.get(ray.remote(lambda: os.environ["HOME"]).remote())
     try:
@@ -35,17 +33,20 @@ def test_ray_is_on_loopback_behind_a_token_and_workers_have_the_real_home():
 
 
 @pytest.mark.parametrize(
-    ("cores", "gigabytes", "gpus", "most", "expected"),
+    ("machines", "max_gpus", "max_workers", "expected"),
     [
-        (2, 24, 0, 0, Slots(2, 1, 0)),
-        (8, 16, 0, 0, Slots(4, 2, 0)),
-        (8, 4, 0, 0, Slots(1, 8, 0)),
-        (8, 64, 0, 1, Slots(1, 8, 0)),
-        (32, 256, 4, 0, Slots(4, 8, 1)),
+        ([(2, 0, 24)], None, 0, (2, 1, 0)),
+        ([(8, 0, 16)], None, 0, (4, 2, 0)),
+        ([(8, 0, 4)], None, 0, (1, 8, 0)),
+        ([(8, 0, 64)], None, 1, (1, 8, 0)),
+        ([(64, 4, 256)], None, 0, (4, 4, 1)),
+        ([(64, 4, 256)], 0, 0, (64, 1, 0)),
+        ([(0, 0, 8), (16, 0, 64), (32, 8, 256), (8, 4, 64)], None, 0, (12, 2, 1)),
+        ([(32, 8, 256)] * 2, 3, 0, (3, 4, 1)),
+        ([(2, 4, 64)], None, 0, (4, 0.5, 1)),
     ],
 )
-def test_slots(monkeypatch, cores, gigabytes, gpus, most, expected):
-    memory = psutil.virtual_memory()._replace(total=gigabytes * 1e9)
-    monkeypatch.setattr(resources, "cpu_count", lambda: cores)
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
-    assert local_slots(gpus, most) == expected
+def test_slots(machines, max_gpus, max_workers, expected):
+    machines = [Machine(cpus, gpus, gigabytes * 1e9) for cpus, gpus, gigabytes in machines]
+    slots = divide(machines, max_gpus, max_workers)
+    assert (slots.count, slots.cpus, slots.gpus) == expected

@@ -1,14 +1,18 @@
 import math
 from dataclasses import replace
+from functools import partial
 
 import pytest
-import torch
 
+from podium.cluster.resources import Slots
 from podium.search.planning import entrants
 from podium.search.planning.budget import Budget, parse_duration
 from podium.search.planning.entrants import Scout
+from podium.search.planning.finding import WeightsFinder
+from podium.search.runs.folder import RunFolder
 from podium.spaces.errors import InputError
 from podium.spaces.loader import load_space
+from podium.trainables.models.profiling import load_and_profile
 from tests.commands import podium
 
 
@@ -42,7 +46,9 @@ def scout(prepare, tmp_path, monkeypatch):
 
     def scout(weights="random", note=print):
         space = load_space("auto", [f"weights={weights}"])
-        return Scout(space, corpus, [], torch.device("cpu"), "fp32", 0, tmp_path, note)
+        finder = WeightsFinder(space, RunFolder(tmp_path / "new"), None, 0, tmp_path)
+        measure = partial(load_and_profile, threads=1, on_gpu=False)
+        return Scout(space, corpus, [], finder, measure, False, "fp32", note)
 
     return scout
 
@@ -94,3 +100,24 @@ def test_a_slow_start_of_ray_leaves_more_time_for_train(prepare):
     assert plan.after_ray_start(9).search_deadline < plan.search_deadline - 10
     without = replace(plan, trains_ensembles=False)
     assert without.after_ray_start(9) == without
+
+
+def test_trials_share_a_gpu_as_far_as_measured_memory_allows(prepare):
+    plan = prepare("backbone=resnet18", "image_size=224").plan
+    entrant = plan.entrants[0]
+    trunk = entrants.trunk_of(entrant.probe(plan.space), entrant.weights, plan.space, "fp32")
+    measured = load_and_profile(trunk, entrant.weights_file, 1, on_gpu=True)
+    # ResNet-18 keeps about 22 MB of activations per photo, nearly all in its lower half.
+    assert 15e6 < measured.lower_kept_bytes < 30e6 and measured.upper_kept_bytes < 2e6
+
+    def share(depth, batch_size=32, gpu=16e9, host=64e9, cpus=4):
+        on_gpu = replace(
+            plan, slots=Slots(2, cpus, 1, host, gpu), entrants=[replace(entrant, profile=measured)]
+        )
+        return on_gpu.share(
+            plan.first(entrant, depth).settings.model_copy(update={"batch_size": batch_size})
+        )
+
+    assert [share("head"), share("tail"), share("full"), share("full", 256)] == [0.25, 0.5, 0.5, 1]
+    assert share("head", gpu=8e9) == share("head", host=4 * measured.host_bytes) == 0.5
+    assert share("head", cpus=1) == 1

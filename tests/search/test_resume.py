@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import socket
 from contextlib import ExitStack, suppress
@@ -38,12 +39,16 @@ def test_a_killed_sweep_resumes_and_a_larger_budget_extends(table, tmp_path):
         assert command.processes() == []
         assert count(run, kind) < {"single": 40, "member": 14}[kind]
         assert all(records(run)[model_id] == before for model_id, before in kept.items())
+        assert search.status(run).state == "interrupted"
         kept = records(run)
         assert set(search.leaderboard(run)["model_id"]) == set(kept)
     (run / "predictions" / f"{'0' * 16}.parquet").write_text("a model that never got its record")
 
     for trials in (40, 44):
+        (run / "ray.log").unlink()
         podium(*sweep, trials)
+        trained = set(re.findall(r"Training \w+ \S+/(\w+) ", (run / "ray.log").read_text()))
+        assert trained and trained.isdisjoint(kept)
         assert all(records(run)[model_id] == before for model_id, before in kept.items())
         kept = records(run)
         board = pd.read_parquet(run / "leaderboard.parquet")
@@ -57,6 +62,7 @@ def test_a_killed_sweep_resumes_and_a_larger_budget_extends(table, tmp_path):
         assert count(run, "member") == 14 or trials == 44
         complete = set(board.loc[board["status"] == "complete", "model_id"])
         assert set(pd.read_parquet(run / "predictions")["model_id"]) == complete
+        assert search.status(run).state == "finished"
 
 
 @pytest.mark.parametrize(
@@ -71,11 +77,12 @@ def test_a_signal_stops_cleanly_and_keeps_the_leaderboard(table, tmp_path, numbe
     sweep = ["sweep", table, "--out", run, *sets(*TINY), *space]
     command = Command(*sweep)
     command.wait_until(lambda: count(run, kind) >= 3)
+    assert search.status(run).state == "running"
     assert "another sweep is running" in podium(*sweep, expect=2).stderr
     # A terminal sends Ctrl-C to the whole process group.
     (os.killpg if number == signal.SIGINT else os.kill)(command.process.pid, number)
     command.wait(128 + number)
-    assert command.processes() == []
+    assert command.processes() == [] and search.status(run).state == "interrupted"
     assert "Traceback" not in command.stderr and "same command" in command.stderr
     board = pd.read_parquet(run / "leaderboard.parquet")
     assert set(board["model_id"]) == set(records(run))

@@ -19,7 +19,7 @@ from podium.trainables.training.team import SOLO
 def search(prepared, trials):
     ledger = Ledger(prepared.run)
     strategy = Strategy(prepared.plan, trials, ledger)
-    search_in_process(strategy, prepared.assignment, lambda phase: None)
+    search_in_process(strategy, prepared.assignment)
     return strategy, sorted(ledger.records, key=lambda record: record.finished_at)
 
 

@@ -135,6 +135,7 @@ def test_another_sweep_into_the_same_folder_is_refused(swept, table, tmp_path):
     ]:
         with pytest.raises(search.InputError, match=message):
             search.sweep(data, **same | change)
+    assert search.status(swept.run).state == "finished"
     assert pd.read_parquet(swept.run / "leaderboard.parquet")["model_id"].equals(
         swept.board["model_id"]
     )
@@ -151,3 +152,4 @@ def test_a_sweep_with_no_model_fails_and_says_why(table, tmp_path):
     doomed = {"backbone": "test_resnet", "weights": "random", "optimizer": "sgd", "lr": 1e12}
     with pytest.raises(search.PodiumError, match=r"no model finished.*diverged"):
         search.sweep(table, time=30, set=doomed, out=tmp_path / "run", quiet=True)
+    assert search.status(tmp_path / "run").state == "failed"

@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from podium.trainables.data.cache import Cache, fill
+from podium.trainables.data.cache import Cache
+from podium.trainables.data.filling import fill
 
 KEYS = np.arange(200, dtype=np.uint64) + np.uint64(2**63)
 

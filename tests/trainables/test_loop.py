@@ -2,18 +2,23 @@ import shutil
 import sys
 import time
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load, save
 
+from podium.cluster import storage
 from podium.search.planning.entrants import trunk_of
 from podium.spaces.choices import OPTIMIZERS, SCHEDULES
 from podium.spaces.settings import Settings
 from podium.trainables.data.cache import Cache
+from podium.trainables.data.packing import Packer
 from podium.trainables.metrics import calibrated, fit_temperature, log_loss
+from podium.trainables.training.evaluation import Diverged, logits_of, standardize
 from podium.trainables.training.feeds import CachedFeed, LiveFeed
-from podium.trainables.training.loop import Diverged, Examples, Fit, logits_of, standardize
+from podium.trainables.training.loop import Examples, Fit
 from podium.trainables.training.team import SOLO, Team
 from podium.trainables.training.workbench import Workbench
 
@@ -31,15 +36,16 @@ class Rig:
         self.settings = Settings(**base | settings)
         self.corpus = plan.corpus
         self.trunk = trunk_of(self.settings, entrant.weights, plan.space, precision)
-        self.bench = Workbench(
-            self.corpus,
-            prepared.assignment.cache,
-            prepared.run.backbone_file,
-            0,
-            torch.device(device),
-        )
+        cache = prepared.assignment.cache
+        weights = partial(prepared.run.backbone_file, cache=cache)
+        packer = Packer(cache, storage.read, 1)
+        self.bench = Workbench(self.corpus, packer, weights, 0, torch.device(device))
 
-    def fit(self, live=False, train=None, weights=None, **options):
+    def fit(self, **options):
+        self.history = list(self.begin(**options))
+        return self.network.snapshot()
+
+    def begin(self, live=False, train=None, weights=None, **options):
         self.network = self.bench.network(self.settings, self.trunk, 0)
         self.feed = (self.bench.live_feed if live else self.bench.feed)(self.network, self.trunk)
         train, val = self.corpus.train if train is None else train, self.corpus.val
@@ -53,8 +59,7 @@ class Rig:
             0,
             **options,
         )
-        self.history = list(self.training)
-        return self.network.snapshot()
+        return self.training
 
 
 @pytest.mark.parametrize(
@@ -78,7 +83,7 @@ def test_training_from_the_cache_equals_training_through_the_trunk(
 def test_features_too_large_for_memory_or_for_the_cache_give_the_same_model(prepare, monkeypatch):
     prepared = prepare()
     expected = Rig(prepared, depth="tail", optimizer="sgd").fit()
-    monkeypatch.setattr("podium.trainables.training.feeds.RESIDENT_BYTES", {"cpu": 0})
+    monkeypatch.setattr("podium.trainables.training.feeds.RESIDENT_BYTES", 0)
     torch.testing.assert_close(Rig(prepared, depth="tail", optimizer="sgd").fit(), expected)
 
     cache = prepared.assignment.cache
@@ -173,6 +178,48 @@ def test_a_passed_deadline_stops_after_one_step(prepare):
     rig = Rig(prepare(), epochs=50)
     rig.fit(deadline=time.time())
     assert len(rig.history) == 1 and rig.training.out_of_time
+
+
+@pytest.mark.parametrize("optimizer", list(OPTIMIZERS))
+def test_a_resumed_fit_equals_an_uninterrupted_one(prepare, optimizer, device):
+    rig = Rig(
+        prepare(),
+        device,
+        depth="tail",
+        optimizer=optimizer,
+        dropout=0.3,
+        update_batch_norm=True,
+        epochs=4,
+    )
+    epochs = iter(rig.begin())
+    next(epochs), next(epochs)
+    checkpoint = save(rig.training.checkpoint())
+    losses = [epoch.train_loss for epoch in epochs]
+    expected = rig.network.snapshot()
+    rig.begin().resume(load(checkpoint))
+    assert [epoch.train_loss for epoch in rig.training] == pytest.approx(losses, rel=1e-4)
+    assert [epoch.epoch for epoch in rig.training.history] == [1, 2, 3, 4]
+    torch.testing.assert_close(rig.network.snapshot(), expected, rtol=1e-3, atol=1e-5)
+
+
+def test_out_of_memory_means_micro_batches_and_the_same_weights(prepare, device):
+    rig = Rig(prepare(), device, depth="full", optimizer="momentum", lr=0.003, batch_size=25)
+    weights = np.random.default_rng(0).exponential(size=54)
+    expected = rig.fit(weights=weights)
+
+    def refuse_more_than_seven(module, gradients):
+        if len(gradients[0]) > 7:
+            raise torch.OutOfMemoryError
+
+    # In the backward pass, when the later layers already hold the failed try's gradients.
+    training = rig.begin(weights=weights)
+    rig.network.tuned.model.layer2.register_full_backward_pre_hook(refuse_more_than_seven)
+    rig.network.tuned.model.layer1.register_forward_pre_hook(
+        lambda module, x: None if torch.is_grad_enabled() else refuse_more_than_seven(module, x)
+    )
+    list(training)
+    assert training.micro_batch == 6
+    torch.testing.assert_close(rig.network.snapshot(), expected, rtol=1e-3, atol=1e-5)
 
 
 def test_schedules():

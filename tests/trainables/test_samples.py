@@ -1,12 +1,16 @@
+import os
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from podium.cluster import storage
+from podium.search.planning.budget import Budget, Clock
+from podium.search.sites.local import LocalSite
+from podium.search.terminal.display import Display
 from podium.spaces.errors import InputError
-from podium.trainables.data.cache import Cache, sample_keys
-from podium.trainables.data.packing import pack
+from podium.spaces.loader import load_space
 from podium.trainables.data.samples import read_samples
 from podium.trainables.data.splitting import SHARES, stratified_split
 from tests.photos import CLASSES, photo, write_photos, write_table
@@ -25,14 +29,11 @@ def rows(root):
 @pytest.fixture
 def read(tmp_path, root):
     def read(data, seed=0):
-        def decoder(ids, paths):
-            return pack(
-                Cache(tmp_path / "cache", 10**9), sample_keys(ids), paths, 16, ["center"], 2
-            )
-
         if isinstance(data, list):
             data = write_table(root / "labels.csv", data)
-        return read_samples(data, seed, decoder, 2)
+        display = Display(Clock(Budget.of(None, 1), 0, 0), quiet=True)
+        site = LocalSite(None, load_space("auto", ["image_size=16"]), None, display)
+        return read_samples(str(data), storage, site, seed)
 
     return read
 
@@ -160,6 +161,23 @@ def test_a_class_too_small_to_score_is_reported(read, root, rows):
     (root / "rare").mkdir()
     photo(0, 99).save(root / "rare/only.png")
     assert "No test image, and so no test recall, for: rare." in read(root).notes
+
+
+def test_a_class_may_have_a_splits_name(read, root, rows):
+    (root / "rust").rename(root / "valid")
+    assert read(root).classes == ["blight", "healthy", "valid"]
+
+
+@pytest.mark.skipif(os.uname().sysname != "Linux", reason="needs names of any bytes")
+def test_a_name_that_is_not_text_is_left_out(read, root, rows):
+    (root / "rust/000.jpg").rename(root / os.fsdecode(b"rust/caf\xe9.jpg"))
+    assert 'caf\\xe9.jpg": its name is not UTF-8' in read(root).notes[0]
+
+
+def test_a_rare_class_in_a_mixed_group_always_trains():
+    groups = np.repeat(np.arange(20), 10)
+    labels = np.r_[2, np.arange(199) % 2]
+    assert {stratified_split(labels, groups, SHARES, seed)[0] for seed in range(50)} == {"train"}
 
 
 def test_the_corpus_holds_no_test_label(read, rows):

@@ -6,16 +6,17 @@ killed writer leaves nothing half-made. Any process may add rows, and any file m
 
 import os
 import shutil
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
-from ...spaces.errors import InputError
-from ..fingerprints import fingerprint, fingerprint_bytes
+from ...spaces.errors import InputError, StorageError
+from ..fingerprints import fingerprint
 
 # Raise when the same key would come to stand for other bytes.
 CACHE_VERSION = 1
@@ -48,13 +49,21 @@ class Table:
         return self._positions(keys) < 0
 
     def append(self, keys: np.ndarray, rows: np.ndarray) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.folder / "lock"):
-            count = self._count()
-            # Keys past the last whole row must not come to name the new rows.
-            self._write("keys", count * _KEY_BYTES, keys[:0])
-            self._write("rows", count * self.row_bytes, rows)
-            self._write("keys", count * _KEY_BYTES, keys)
+        """Add the rows that are not there yet."""
+        try:
+            with FileLock(self.folder / "lock"):
+                count, new = self._count(), self.missing(keys)
+                # Keys past the last whole row must not come to name the new rows.
+                self._write("keys", count * _KEY_BYTES, keys[:0])
+                self._write("rows", count * self.row_bytes, rows[new])
+                self._write("keys", count * _KEY_BYTES, keys[new])
+        except FileNotFoundError:
+            raise
+        except OSError as error:
+            raise StorageError(
+                f"cannot write to the cache in {self.folder.parents[1]}: {error.strerror}; "
+                "free some space, or set PODIUM_CACHE_DIR"
+            ) from error
         self.touch()
 
     def open(self, keys: np.ndarray) -> Rows:
@@ -94,32 +103,6 @@ class Table:
         return np.where(found < 0, -1, first[found])
 
 
-def fill(tables: Sequence[Table], keys: np.ndarray, make: Callable[[np.ndarray], None]) -> None:
-    """Call `make` with the positions in `keys` that some table lacks, a chunk at a time.
-
-    Processes that fill the same tables claim different chunks, and so share the work.
-    """
-
-    def lacking(samples: np.ndarray) -> np.ndarray:
-        return samples[np.any([table.missing(keys[samples]) for table in tables], axis=0)]
-
-    size = max(32, len(keys) // 256)
-    wanted = lacking(np.arange(len(keys)))
-    chunks = np.split(wanted, np.flatnonzero(np.diff(wanted // size)) + 1) if len(wanted) else []
-    for patience in (0, -1):
-        claimed_elsewhere = []
-        for chunk in chunks:
-            name = fingerprint_bytes(keys[chunk[0] // size * size].tobytes())
-            tables[0].folder.mkdir(parents=True, exist_ok=True)
-            try:
-                with FileLock(tables[0].folder / f"claim-{name}", timeout=patience):
-                    if len(todo := lacking(chunk)):
-                        make(todo)
-            except Timeout:
-                claimed_elsewhere.append(chunk)
-        chunks = claimed_elsewhere
-
-
 @dataclass(frozen=True)
 class Cache:
     root: Path
@@ -139,6 +122,13 @@ class Cache:
         return cls(root, min(cache.limit_bytes, room))
 
     @property
+    def advice(self) -> str:
+        return (
+            f"the cache in {self.root} may hold {self.limit_bytes / 1e9:.2f} GB. Raise "
+            "PODIUM_CACHE_GB, point PODIUM_CACHE_DIR at a larger disk, or lower image_size."
+        )
+
+    @property
     def _tables(self) -> Path:
         return self.root / "podium-tables"
 
@@ -146,6 +136,16 @@ class Cache:
         """The table for `content`, which must say everything that its rows depend on."""
         name = f"{kind}-{fingerprint(CACHE_VERSION, content, row_bytes)}"
         return Table(self._tables / name, row_bytes)
+
+    def weights_file(self, name: str, fetch: Callable[[], bytes]) -> Path:
+        """A local copy of a backbone's weights, fetched once for all of a machine's workers."""
+        file = self._tables / f"backbone-{name}" / "weights.safetensors"
+        with FileLock(file.with_name("lock")):
+            if not file.exists():
+                file.with_name("unfinished").write_bytes(fetch())
+                file.with_name("unfinished").rename(file)
+        os.utime(file.parent)
+        return file
 
     def make_room(self, wanted: Mapping[Table, np.ndarray], share: float = 1) -> bool:
         """Delete the least recently used tables until the wanted rows fit under the limit.
@@ -160,7 +160,7 @@ class Cache:
         sizes = self._sizes()
         to_write = {t.folder: t.missing(keys).sum() * t.row_bytes for t, keys in wanted.items()}
         excess = sum(sizes.values()) + sum(to_write.values()) - self.limit_bytes
-        for folder in sorted(sizes, key=os.path.getmtime):
+        for folder in sorted(sizes, key=lambda f: f.stat().st_mtime if f.exists() else 0):
             freed = sizes[folder] + to_write.get(folder, 0) - whole.get(folder, 0)
             if excess > 0 and freed > 0:
                 shutil.rmtree(folder, ignore_errors=True)
@@ -168,4 +168,8 @@ class Cache:
         return True
 
     def _sizes(self) -> dict[Path, int]:
-        return {rows.parent: rows.stat().st_size for rows in self._tables.glob("*/rows")}
+        sizes: dict[Path, int] = {}
+        for file in (*self._tables.glob("*/rows"), *self._tables.glob("*/*.safetensors")):
+            with suppress(FileNotFoundError):
+                sizes[file.parent] = file.stat().st_size
+        return sizes

@@ -2,10 +2,10 @@
 
 import csv
 import io
-import os
 import unicodedata
 from collections.abc import Iterator
-from pathlib import Path
+from posixpath import basename, dirname, expanduser, join, normpath, splitext
+from typing import Protocol
 
 import pandas as pd
 
@@ -37,12 +37,24 @@ SPLIT_NAMES = {
 HEADER_SEARCH_LINES = 20
 
 
-def list_data(data: Path) -> pd.DataFrame:
-    """One row per file: `COLUMNS` as text, empty where not given, and `where` it was listed."""
-    if data.is_dir():
-        rows = list(_folder_rows(data))
-    elif data.is_file():
-        rows = list(_table_rows(data))
+class Files(Protocol):
+    """How files are reached, by absolute path or by URI."""
+
+    def is_file(self, location: str) -> bool: ...
+    def is_folder(self, location: str) -> bool: ...
+    def read(self, location: str) -> bytes: ...
+    def walk(self, location: str) -> list[str]: ...
+
+
+def list_data(data: str, files: Files) -> pd.DataFrame:
+    """One row per file: `COLUMNS` as text, empty where not given.
+
+    `where` is its place in a table, and `reason` says why it cannot be used, if that is known.
+    """
+    if files.is_folder(data):
+        rows = list(_folder_rows(data, find_images(data, files)))
+    elif files.is_file(data):
+        rows = list(_table_rows(data, files.read(data)))
     else:
         raise InputError(f'no folder or table "{data}"')
     if not rows:
@@ -50,62 +62,67 @@ def list_data(data: Path) -> pd.DataFrame:
             f"{data}: no labelled images; give a folder with one subfolder per class, "
             "or a CSV with the columns path and label"
         )
-    listed = pd.DataFrame([dict.fromkeys(COLUMNS, "") | row for row in rows])
+    listed = pd.DataFrame([dict.fromkeys([*COLUMNS, "where", "reason"], "") | row for row in rows])
     for column in ("label", "group", "source"):
         listed[column] = [unicodedata.normalize("NFC", text.strip()) for text in listed[column]]
     return listed
 
 
-def find_images(folder: Path) -> Iterator[Path]:
-    """Every image below a folder, in order of name."""
-    for entry in _visible(folder):
-        if not entry.is_dir():
-            if entry.suffix.lower() in IMAGE_SUFFIXES:
-                yield entry
-        elif not (entry.is_symlink() and folder.resolve().is_relative_to(entry.resolve())):
-            yield from find_images(entry)
+def as_text(path: str) -> str:
+    """A file's name may hold bytes that are no text, which no table can store."""
+    return path.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
-def _visible(folder: Path) -> list[Path]:
-    names = (name for name in os.listdir(folder) if not name.startswith((".", "__MACOSX")))
-    return [folder / name for name in sorted(names)]
+def find_images(folder: str, files: Files) -> list[str]:
+    """Every image below a folder, relative to it."""
+    return [name for name in files.walk(folder) if splitext(name)[1].lower() in IMAGE_SUFFIXES]
 
 
-def _subfolders(folder: Path) -> list[Path]:
-    return [entry for entry in _visible(folder) if entry.is_dir() and any(find_images(entry))]
+def _subfolders(images: list[str]) -> dict[str, list[str]]:
+    below: dict[str, list[str]] = {}
+    for image in images:
+        folder, slash, rest = image.partition("/")
+        if slash:
+            below.setdefault(folder, []).append(rest)
+    return below
 
 
-def _folder_rows(root: Path) -> Iterator[dict[str, str]]:
-    folders = _subfolders(root)
-    splits = [folder for folder in folders if folder.name.lower() in SPLIT_NAMES]
+def _folder_rows(root: str, images: list[str]) -> Iterator[dict[str, str]]:
+    folders = _subfolders(images)
+    splits = [name for name in folders if name.lower() in SPLIT_NAMES]
+    # Beside `invalid`, a folder of images that is called `valid` is a class.
+    if len(splits) < len(folders) and not any(_subfolders(folders[name]) for name in splits):
+        splits = []
     if splits and len(splits) < len(folders):
-        other = next(folder for folder in folders if folder not in splits)
+        other = next(name for name in folders if name not in splits)
         raise InputError(
-            f'{root}: "{splits[0].name}" looks like a split and "{other.name}" like a class; '
+            f'{root}: "{splits[0]}" looks like a split and "{other}" like a class; '
             "keep only split folders or only class folders here, or list the files in a CSV"
         )
-    if splits:
-        for folder in splits:
-            rows = list(_class_rows(folder, SPLIT_NAMES[folder.name.lower()]))
-            if not rows:
+    for name, inside in folders.items():
+        folder = f"{root}/{name}"
+        if splits:
+            if not (classes := _subfolders(inside)):
                 raise InputError(f"{folder}: its images have no labels; put them in class folders")
-            yield from rows
-    elif len(folders) == 1 and _subfolders(folders[0]):
-        yield from _folder_rows(folders[0])
-    else:
-        yield from _class_rows(root, "")
+            for label, members in classes.items():
+                yield from _class_rows(f"{folder}/{label}", members, SPLIT_NAMES[name.lower()])
+        elif len(folders) == 1 and _subfolders(inside):
+            yield from _folder_rows(folder, inside)
+        else:
+            yield from _class_rows(folder, inside, "")
 
 
-def _class_rows(parent: Path, split: str) -> Iterator[dict[str, str]]:
-    for folder in _subfolders(parent):
-        for image in find_images(folder):
-            path = os.path.abspath(image)
-            yield {"path": path, "label": folder.name, "split": split, "where": str(image)}
+def _class_rows(folder: str, images: list[str], split: str) -> Iterator[dict[str, str]]:
+    for image in images:
+        path = f"{folder}/{image}"
+        reason = "" if as_text(path) == path else "its name is not UTF-8; rename it"
+        label = as_text(basename(folder))
+        yield {"path": as_text(path), "label": label, "split": split, "reason": reason}
 
 
-def _table_rows(table: Path) -> Iterator[dict[str, str]]:
+def _table_rows(table: str, content: bytes) -> Iterator[dict[str, str]]:
     try:
-        lines = io.StringIO(table.read_text(encoding="utf-8-sig")).readlines()
+        lines = io.StringIO(content.decode("utf-8-sig"), newline=None).readlines()
     except UnicodeDecodeError:
         raise InputError(f'{table}: not UTF-8 text; save the table as "CSV UTF-8"') from None
     skipped, delimiter, header = _find_header(table, lines)
@@ -119,7 +136,7 @@ def _table_rows(table: Path) -> Iterator[dict[str, str]]:
         raise InputError(f"{table} row {skipped + reader.line_num}: {error}") from None
 
 
-def _find_header(table: Path, lines: list[str]) -> tuple[int, str, list[str]]:
+def _find_header(table: str, lines: list[str]) -> tuple[int, str, list[str]]:
     """Spreadsheets put titles above the header, and part cells by commas, semicolons or tabs."""
     for number, line in enumerate(lines[:HEADER_SEARCH_LINES], start=1):
         for delimiter in ",;\t|":
@@ -133,7 +150,7 @@ def _find_header(table: Path, lines: list[str]) -> tuple[int, str, list[str]]:
     raise InputError(f'{table}: no header with the columns path and label; it starts "{first}"')
 
 
-def _row(table: Path, where: str, header: list[str], cells: list[str]) -> dict[str, str]:
+def _row(table: str, where: str, header: list[str], cells: list[str]) -> dict[str, str]:
     if any(cells[len(header) :]):
         raise InputError(
             f"{where}: {len(cells)} cells under {len(header)} columns; "
@@ -148,5 +165,13 @@ def _row(table: Path, where: str, header: list[str], cells: list[str]) -> dict[s
     split = row.get("split", "")
     if split and split.lower() not in SPLIT_NAMES:
         raise InputError(f'{where}: split "{split}" is not one of train, val, test')
-    path = os.path.abspath(table.parent / os.path.expanduser(row["path"].replace("\\", "/")))
+    path = _beside(table, row["path"].replace("\\", "/"))
     return row | {"path": path, "split": SPLIT_NAMES.get(split.lower(), ""), "where": where}
+
+
+def _beside(table: str, path: str) -> str:
+    """Where a table's path leads, on a disk or in a bucket."""
+    if "://" in path:
+        return path
+    scheme, separator, rest = table.rpartition("://")
+    return scheme + separator + normpath(join(dirname(rest), expanduser(path)))

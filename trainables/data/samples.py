@@ -1,9 +1,8 @@
 """From listed files to samples: one per distinct image, each in exactly one split."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -11,16 +10,23 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from ...spaces.errors import InputError
-from ..fingerprints import fingerprint, fingerprint_file
+from ..fingerprints import fingerprint
 from .corpus import Corpus
-from .listing import COLUMNS, list_data
+from .listing import COLUMNS, Files, list_data
 from .splitting import SHARES, stratified_split
 
 MAX_UNREADABLE_SHARE = 0.05
 SPLITS = list(SHARES)
 
-# Given sample ids and paths, gives the positions and reasons of those that cannot be decoded.
-Decoder = Callable[[Sequence[str], Sequence[str]], dict[int, str]]
+
+class Reader(Protocol):
+    """Does the work on each file, on this machine or spread over a cluster."""
+
+    def identify(self, paths: Sequence[str]) -> list[tuple[str, str]]:
+        """Each file's sample id, or else the reason why it has none."""
+
+    def decode(self, sample_ids: Sequence[str], paths: Sequence[str]) -> dict[int, str]:
+        """The positions of the files that are not images, and the reasons."""
 
 
 @dataclass(frozen=True)
@@ -51,13 +57,12 @@ class Samples:
         return fingerprint(rows.to_numpy().tolist())
 
 
-def read_samples(data: Path, seed: int, decoder: Decoder, threads: int) -> Samples:
-    files = list_data(data)
+def read_samples(data: str, storage: Files, reader: Reader, seed: int) -> Samples:
+    files = list_data(data, storage)
     _require_whole_split(files)
     notes = _merge_spellings(files)
 
-    files["reason"] = ""
-    _identify(files, decoder, threads)
+    _identify(files, reader)
     notes += _report_unreadable(files)
     files["group"] = _join_groups(files)
     notes += _drop_leaks(files) + _drop_repeats(files)
@@ -96,27 +101,19 @@ def _merge_spellings(files: pd.DataFrame) -> list[str]:
     ]
 
 
-def _identify(files: pd.DataFrame, decoder: Decoder, threads: int) -> None:
-    def attempt(path: str) -> tuple[str, str]:
-        try:
-            return fingerprint_file(path), ""
-        except FileNotFoundError:
-            return "", "no such file"
-        except (OSError, ValueError) as error:
-            return "", getattr(error, "strerror", None) or str(error)
-
-    with ThreadPoolExecutor(threads) as pool:
-        files[["sample_id", "reason"]] = list(pool.map(attempt, files["path"]))
+def _identify(files: pd.DataFrame, reader: Reader) -> None:
+    files["sample_id"], reasons = zip(*reader.identify(files["path"].tolist()), strict=True)
+    files["reason"] = files["reason"].where(files["reason"] != "", list(reasons))
     _refuse_many_unreadable(files)
     distinct = files[files["reason"] == ""].drop_duplicates("sample_id").sort_values("sample_id")
     ids = distinct["sample_id"].tolist()
-    reasons = {ids[i]: why for i, why in decoder(ids, distinct["path"].tolist()).items()}
-    files["reason"] = list(map(reasons.get, files["sample_id"], files["reason"]))
+    broken = {ids[i]: why for i, why in reader.decode(ids, distinct["path"].tolist()).items()}
+    files["reason"] = list(map(broken.get, files["sample_id"], files["reason"]))
     _refuse_many_unreadable(files)
 
 
 def _describe(file: pd.Series) -> str:
-    place = "" if Path(file["where"]).name == Path(file["path"]).name else f"{file['where']}: "
+    place = f"{file['where']}: " if file["where"] else ""
     return f'{place}"{file["path"]}": {file["reason"]}'
 
 
@@ -182,7 +179,7 @@ def _complete_split(table: pd.DataFrame, seed: int) -> None:
         table.loc[pool.index, "split"] = stratified_split(labels, groups, shares, seed)
 
 
-def _check_classes(data: Path, table: pd.DataFrame, classes: list[str]) -> list[str]:
+def _check_classes(data: str, table: pd.DataFrame, classes: list[str]) -> list[str]:
     if untrained := sorted(set(table["label"]) - set(classes)):
         raise InputError(f'{data}: the class "{untrained[0]}" has no training image')
     if len(classes) < 2:

@@ -12,7 +12,7 @@ def stratified_split(
     """Name each sample's split.
 
     Groups are dealt in random order, the largest first, each to the split that is furthest from
-    its share of the group's classes. So a class's first group goes to the first split, and a
+    its share of the group's classes. A class's first group goes to the first split, and a
     class with as many groups as there are splits stands in all of them.
     """
     label_of, _ = pd.factorize(labels)
@@ -31,6 +31,8 @@ def stratified_split(
     for group in order:
         classes = label_of[members[group]]
         split = int((filled[:, classes] / target[:, classes]).sum(axis=1).argmin())
+        if not filled[0, classes].all():
+            split = 0
         np.add.at(filled[split], classes, 1)
         split_of[members[group]] = split
     return np.array(list(shares))[split_of]

@@ -8,6 +8,8 @@ import numpy as np
 from ..metrics import calibrated, fit_temperature, log_of
 
 FOLDS = 5
+# A few weights and a temperature are settled by this much of a large validation split.
+FITTING_SAMPLES, FITTING_PROBABILITIES = 1000, 100_000
 Parameters = dict[str, np.ndarray]
 
 
@@ -60,6 +62,10 @@ class Method(ABC):
         """The members' joint logits."""
 
     def fit_calibrated(self, pool: Pool, size: int) -> Fitted:
+        _, count, classes = pool.probabilities_mnk.shape
+        most = max(FITTING_SAMPLES, FITTING_PROBABILITIES // classes)
+        if count > most:
+            pool = pool.of_samples(np.linspace(0, count - 1, most).astype(int))
         members, parameters = self.fit(pool, size)
         logits = self.combine(parameters, pool.probabilities_mnk[members])
         return Fitted(members, parameters, fit_temperature(logits, pool.labels))

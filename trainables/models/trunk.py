@@ -33,6 +33,11 @@ class Profile(Frozen):
     upper_seconds: float
     lower: Cost
     upper: Cost
+    # Bytes per photo that training keeps of each half for its backward pass.
+    lower_kept_bytes: float
+    upper_kept_bytes: float
+    # The memory of the process that measured this.
+    host_bytes: float
     # Bytes per photo of each tap that can be cached.
     tap_bytes: dict[str, int]
 

@@ -15,6 +15,10 @@ class WeightsUnavailable(InputError):
     """The backbone exists, but its pretrained weights cannot be had."""
 
 
+class HubUnreachable(WeightsUnavailable):
+    pass
+
+
 def check_name(name: str) -> None:
     architecture, _, tag = name.partition(".")
     if not timm.is_model(architecture):
@@ -26,10 +30,10 @@ def check_name(name: str) -> None:
         raise InputError(f'backbone: timm has no weights "{name}"; {hint}')
 
 
-def fetch_weights(name: str, source: str, seed: int, scratch: Path) -> Path:
+def fetch_weights(name: str, source: str, seed: int, scratch: Path, download: bool = True) -> Path:
     """A safetensors file with the weights that the `weights` setting names."""
     if source == "hub":
-        found = _from_hub(name)
+        found = _from_hub(name, download)
         return found if found.suffix == ".safetensors" else _convert(name, found, scratch)
     if source == "random":
         return _save(_seeded(name, None, seed), scratch / f"{name}-random.safetensors")
@@ -38,7 +42,7 @@ def fetch_weights(name: str, source: str, seed: int, scratch: Path) -> Path:
     return _convert(name, Path(source), scratch)
 
 
-def _from_hub(name: str) -> Path:
+def _from_hub(name: str, download: bool) -> Path:
     config = timm.models.get_pretrained_cfg(name)
     if not (config and config.hf_hub_id):
         raise WeightsUnavailable(f"{name} has no weights on the hub; name a file in `weights`")
@@ -48,11 +52,14 @@ def _from_hub(name: str) -> Path:
     # `hf_hub_download` would look the hub up even with `local_files_only`.
     if isinstance(cached := try_to_load_from_cache(repository, file, None, revision or None), str):
         return Path(cached)
+    if not download:
+        raise HubUnreachable(f"the weights of {name} could not be downloaded either")
     try:
         return Path(hf_hub_download(repository, file, revision=revision or None))
     except Exception as error:  # the hub's errors share no base class with its HTTP client's
         cause = str(error.__cause__ or error).strip().splitlines()[0][:160]
-        raise WeightsUnavailable(
+        is_offline = "Connect" in type(error.__cause__).__name__
+        raise (HubUnreachable if is_offline else WeightsUnavailable)(
             f"the weights of {name} could not be downloaded from huggingface.co ({cause})"
         ) from None
 

@@ -9,8 +9,10 @@ import numpy as np
 import torch
 
 from ...spaces.choices import AUGMENTATIONS
-from ..data.cache import Cache, Rows, Table, fill
+from ..data.cache import Cache, Rows, Table
+from ..data.filling import Exchange, fill
 from ..data.packing import pixel_table
+from ..devices import in_batches
 from ..models.features import Features
 from ..models.profiling import inference_batch_size
 from .feeds import CachedFeed, Feed, LiveFeed, to_rows
@@ -27,6 +29,7 @@ class Embedding:
     live: LiveFeed
     blank: Features
     cache: Cache
+    exchange: Exchange | None
     view_sizes: Sequence[int]
     deadline: float
 
@@ -46,7 +49,12 @@ class Embedding:
                         if not extra and not self._make_room(list(stored), 1):
                             return self.live
                     tables = {tap: self._table(tap, view) for tap in sorted({*stored, *extra})}
-                    fill(list(tables.values()), keys, partial(self._embed, tables, view))
+                    fill(
+                        list(tables.values()),
+                        keys,
+                        partial(self._embed, tables, view),
+                        self.exchange,
+                    )
                 for tap, views in stored.items():
                     views.append(self._table(tap, view).open(keys))
         except FileNotFoundError:  # the cache was deleted meanwhile
@@ -71,16 +79,12 @@ class Embedding:
 
     @torch.no_grad()
     def _embed(self, tables: Mapping[str, Table], view: int, samples: np.ndarray) -> None:
-        step = inference_batch_size(self.live.backbone.device)
-        rows: dict[str, list[np.ndarray]] = {tap: [] for tap in tables}
-        for start in range(0, len(samples), step):
+        def embed(batch: np.ndarray) -> dict[str, np.ndarray]:
             if time.time() > self.deadline:
                 raise OutOfTime
-            batch = samples[start : start + step]
             features = self.live.features(batch, np.full(len(batch), view))
-            for tap in tables:
-                rows[tap].append(to_rows(features[tap]))
-        keys = self.live.keys[samples]
+            return {tap: to_rows(features[tap]) for tap in tables}
+
+        batches = in_batches(embed, samples, inference_batch_size(self.live.backbone.device))
         for tap, table in tables.items():
-            new = table.missing(keys)
-            table.append(keys[new], np.concatenate(rows[tap])[new])
+            table.append(self.live.keys[samples], np.concatenate([rows[tap] for rows in batches]))

@@ -15,7 +15,8 @@ from ..models.backbone import Backbone
 from ..models.features import Features, features_of, to_images
 from .augmentation import augment
 
-RESIDENT_BYTES = {"cpu": 256e6, "cuda": 2e9}
+# Per feed, of which a worker keeps four.
+RESIDENT_BYTES = 256e6
 
 
 class Feed(Protocol):
@@ -72,7 +73,7 @@ class CachedFeed:
         self._view_starts = np.cumsum([0, *counts[:-1]])
         self._resident: dict[str, Tensor] = {}
         for tap, views in stored.items():
-            if sum(counts) * self._like[tap].nbytes <= RESIDENT_BYTES[self._device.type]:
+            if sum(counts) * self._like[tap].nbytes <= RESIDENT_BYTES:
                 whole = np.concatenate([rows.mapped[rows.positions] for rows in views])
                 self._resident[tap] = torch.from_numpy(whole).to(self._device)
 

@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import astuple, dataclass
 
 import numpy as np
 import torch
@@ -11,21 +11,18 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...spaces.choices import OPTIMIZERS, SCHEDULES
-from ...spaces.settings import Settings
 from ..devices import upload
 from ..metrics import calibrated, fit_temperature, scores
 from ..models.network import Network
-from ..models.profiling import inference_batch_size
+from .evaluation import Diverged, logits_of
 from .feeds import Feed
 from .optimizers import parameter_groups
 from .team import SOLO, Team
 
 # Guessing costs a few units of loss. No run recovers usefully from thousands.
 DIVERGED_LOSS = 1e4
-
-
-class Diverged(Exception):
-    pass
+# Batch normalisation needs two photos.
+SMALLEST_BATCH = 2
 
 
 @dataclass(frozen=True)
@@ -47,35 +44,17 @@ class Epoch:
     seconds: float
 
 
-def cached_views(settings: Settings) -> int:
-    return 1 if settings.augmentation == "none" else settings.views
+@dataclass(frozen=True)
+class _Draw:
+    """Examples in the order in which they are trained on."""
 
+    samples: np.ndarray
+    views: np.ndarray
+    labels: Tensor
+    weights: Tensor
 
-def _plain_batches(
-    network: Network, feed: Feed, samples: np.ndarray
-) -> Iterator[dict[str, Tensor]]:
-    network.eval()
-    step = 256 if network.tuned is None else inference_batch_size(network.backbone.device)
-    for start in range(0, len(samples), step):
-        batch = samples[start : start + step]
-        yield feed.batch(batch, np.zeros(len(batch), dtype=int))
-
-
-@torch.no_grad()
-def logits_of(network: Network, feed: Feed, samples: np.ndarray) -> np.ndarray:
-    """The logits of unaugmented samples."""
-    logits = torch.cat([network(batch) for batch in _plain_batches(network, feed, samples)])
-    if not logits.isfinite().all():
-        raise Diverged("diverged: the model's outputs are not finite")
-    return logits.cpu().numpy()
-
-
-@torch.no_grad()
-def standardize(network: Network, feed: Feed, samples: np.ndarray) -> None:
-    """Set the head's input scale from some of the training samples."""
-    some = np.unique(samples)[: 2048 if network.tuned is None else 128]
-    vectors = [network.vectors(batch) for batch in _plain_batches(network, feed, some)]
-    network.head.standardize(torch.cat(vectors))
+    def __getitem__(self, part: slice) -> "_Draw":
+        return _Draw(self.samples[part], self.views[part], self.labels[part], self.weights[part])
 
 
 class Fit:
@@ -97,82 +76,126 @@ class Fit:
         team: Team = SOLO,
     ) -> None:
         self._network, self._feed, self._train, self._val = network, feed, train, val
-        self._deadline, self._held_out, self._team = deadline, held_out, team
+        self._seed, self._deadline, self._held_out, self._team = seed, deadline, held_out, team
         self._settings = network.settings
         self._device = network.backbone.device
-        self._rng = np.random.default_rng(seed)
         self._optimizer = OPTIMIZERS.load(self._settings.optimizer)(parameter_groups(network))
         self._parameters = [p for group in self._optimizer.param_groups for p in group["params"]]
         self._scaler = torch.amp.GradScaler(
             self._device.type, enabled=network.backbone.trunk.precision == "fp16"
         )
-        self._first_view = self._rng.integers(cached_views(self._settings), size=len(train.labels))
+        self._best_weights: Mapping[str, Tensor] = {}
+        self._predicting_seconds: float | None = None  # per photo
+        self.micro_batch = self._settings.batch_size + SMALLEST_BATCH * team.size
+        self.history: list[Epoch] = []
         self.out_of_time = False
         self.best_epoch = 0
         self.val_logits = np.empty(0)
 
     def __iter__(self) -> Iterator[Epoch]:
-        best_loss, best_weights = math.inf, {}
-        for number in range(1, self._settings.epochs + 1):
-            start = time.time()
-            loss, accuracy = self._train_epoch(number)
-            if not loss < DIVERGED_LOSS:
-                raise Diverged(f"diverged: the training loss was {loss:.3g} in epoch {number}")
-            logits = logits_of(self._network, self._feed, self._val.samples)
-            temperature = fit_temperature(logits, self._val.labels)
-            val = scores(calibrated(logits, temperature), self._val.labels)
-            if self._team.any(val["log_loss"] < best_loss):
-                best_loss, best_weights = val["log_loss"], self._network.snapshot()
-                self.best_epoch, self.val_logits = number, logits
-            yield Epoch(
-                number, loss, accuracy, val["log_loss"], val["accuracy"], time.time() - start
-            )
-            if self.out_of_time or number - self.best_epoch >= self._settings.patience:
-                break
-        self._network.restore(best_weights)
+        most = self._settings.epochs
+        while not self.out_of_time and len(self.history) < min(
+            most, self.best_epoch + self._settings.patience
+        ):
+            self.history.append(self._run_epoch(len(self.history) + 1))
+            yield self.history[-1]
+        self._network.restore(self._best_weights)
 
-    def _draw(self) -> tuple[np.ndarray, np.ndarray]:
-        """This epoch's order of examples, and each one's weight, with a mean of 1."""
-        labels, balance = self._train.labels, self._settings.class_balance
+    def checkpoint(self) -> dict[str, Tensor]:
+        """All that `resume` needs to go on as if nothing had happened."""
+        moments = self._optimizer.state_dict()["state"]
+        return {
+            **{f"now/{name}": tensor for name, tensor in self._network.snapshot().items()},
+            **{f"best/{name}": tensor for name, tensor in self._best_weights.items()},
+            **{
+                f"optimizer/{index}/{name}": tensor.contiguous()
+                for index, state in moments.items()
+                for name, tensor in state.items()
+                if tensor is not None
+            },
+            "history": torch.tensor([astuple(e) for e in self.history], dtype=torch.float64),
+            "best_epoch": torch.tensor(self.best_epoch),
+            "val_logits": torch.from_numpy(self.val_logits),
+        }
+
+    def resume(self, checkpoint: Mapping[str, Tensor]) -> None:
+        def under(prefix: str) -> dict[str, Tensor]:
+            return {
+                k.removeprefix(prefix): v for k, v in checkpoint.items() if k.startswith(prefix)
+            }
+
+        self._network.restore(under("now/"))
+        self._best_weights = under("best/")
+        state = self._optimizer.state_dict()
+        for index, parameter in enumerate(self._parameters):
+            # A fused optimizer needs each moment laid out in memory as its parameter is.
+            if moments := under(f"optimizer/{index}/"):
+                state["state"][index] = {
+                    name: torch.empty_like(parameter).copy_(moment) if moment.ndim else moment
+                    for name, moment in moments.items()
+                }
+        self._optimizer.load_state_dict(state)
+        self.history = [Epoch(int(row[0]), *row[1:]) for row in checkpoint["history"].tolist()]
+        self.best_epoch = int(checkpoint["best_epoch"])
+        self.val_logits = checkpoint["val_logits"].numpy()
+
+    def _run_epoch(self, number: int) -> Epoch:
+        start = time.time()
+        loss, accuracy = self._train_epoch(number)
+        if not loss < DIVERGED_LOSS:
+            raise Diverged(f"diverged: the training loss was {loss:.3g} in epoch {number}")
+        trained = time.time()
+        logits = logits_of(self._network, self._feed, self._val.samples)
+        self._predicting_seconds = (time.time() - trained) / len(logits)
+        val = scores(
+            calibrated(logits, fit_temperature(logits, self._val.labels)), self._val.labels
+        )
+        best = self.history[self.best_epoch - 1].val_log_loss if self.history else math.inf
+        if self._team.any(val["log_loss"] < best):
+            self._best_weights = self._network.snapshot()
+            self.best_epoch, self.val_logits = number, logits
+        return Epoch(number, loss, accuracy, val["log_loss"], val["accuracy"], time.time() - start)
+
+    def _draw(self, epoch: int) -> _Draw:
+        """An epoch's randomness follows from its number alone, so that a resumed fit repeats it."""
+        settings, labels = self._settings, self._train.labels
+        rng = np.random.default_rng([self._seed, epoch])
+        torch.manual_seed(int(rng.integers(2**62)) + self._team.rank)
         rarity = 1 / np.bincount(labels)[labels]
         weights = np.ones(len(labels)) if self._train.weights is None else self._train.weights
-        if balance == "weights":
+        if settings.class_balance == "weights":
             weights = weights * rarity
-        if balance == "resample":
-            order = self._rng.choice(len(labels), len(labels), p=rarity / rarity.sum())
+        if settings.class_balance == "resample":
+            order = rng.choice(len(labels), len(labels), p=rarity / rarity.sum())
         else:
-            order = self._rng.permutation(len(labels))
-        return order, (weights[order] / weights[order].mean()).astype(np.float32)
-
-    def _views(self, order: np.ndarray, epoch: int) -> np.ndarray:
-        if self._settings.depth == "full":
-            return np.full(len(order), epoch)
-        return (self._first_view[order] + epoch) % cached_views(self._settings)
+            order = rng.permutation(len(labels))
+        # Each example goes through its cached views in turn, from a start of its own.
+        views = (order + epoch) % settings.cached_views
+        if settings.depth == "full":
+            views = np.full(len(order), epoch)
+        scaled = (weights[order] / weights[order].mean()).astype(np.float32)
+        on_device = (
+            upload(torch.from_numpy(each), self._device) for each in (labels[order], scaled)
+        )
+        return _Draw(self._train.samples[order], views, *on_device)
 
     def _train_epoch(self, epoch: int) -> tuple[float, float]:
         """Nothing here waits for the device until the totals are read at the end."""
         settings, team = self._settings, self._team
-        order, weights = self._draw()
-        samples, views = self._train.samples[order], self._views(order, epoch)
-        labels = upload(torch.from_numpy(self._train.labels[order]), self._device)
-        shares = upload(torch.from_numpy(weights), self._device)
+        draw, count = self._draw(epoch), len(self._train.labels)
         schedule = SCHEDULES.load(settings.schedule)
         totals = torch.zeros(2, device=self._device)
-        started, end = time.time(), 0
+        end, paces = 0, list[float]()
         self._network.train()
-        for start, end in batch_bounds(len(order), settings.batch_size, 2 * team.size):
-            rate = schedule(epoch - 1 + (start + end) / 2 / len(order), settings)
-            mine = slice(start + team.rank, end, team.size)
-            logits = self._network(self._feed.batch(samples[mine], views[mine]))
-            losses = F.cross_entropy(
-                logits, labels[mine], reduction="none", label_smoothing=settings.label_smoothing
-            )
-            loss = losses @ shares[mine]
-            self._step(loss / (end - start), rate)
-            totals += torch.stack([loss.detach(), (logits.argmax(dim=1) == labels[mine]).sum()])
-            # Predicting a photo takes less than half as long as training on it.
-            closing = (time.time() - started) / end * self._held_out / 2
-            self.out_of_time = team.any(time.time() + closing > self._deadline)
+        for start, end in batch_bounds(count, settings.batch_size, SMALLEST_BATCH * team.size):
+            started = time.time()
+            totals += self._backward(draw[start + team.rank : end : team.size], end - start)
+            self._step(schedule(epoch - 1 + (start + end) / 2 / count, settings))
+            # Until it is measured, predicting is taken to cost half as much as training does
+            # once the first, slow steps are over.
+            paces = [*paces[-3:], (time.time() - started) / (end - start)]
+            predicting = self._predicting_seconds or min(paces) / 2 * (len(paces) > 2)
+            self.out_of_time = team.any(time.time() + predicting * self._held_out > self._deadline)
             if self.out_of_time:
                 break
         team.add_up([totals])
@@ -180,11 +203,32 @@ class Fit:
         loss_sum, hits = totals.tolist()
         return loss_sum / end, hits / end
 
-    def _step(self, loss: Tensor, rate: float) -> None:
+    def _backward(self, mine: _Draw, batch_size: int) -> Tensor:
+        """This worker's part of a batch's gradient, in smaller pieces if memory runs out."""
+        while True:
+            self._optimizer.zero_grad()
+            pieces = batch_bounds(len(mine.samples), self.micro_batch, SMALLEST_BATCH)
+            try:
+                return torch.stack([self._piece(mine[a:b], batch_size) for a, b in pieces]).sum(0)
+            except torch.OutOfMemoryError:
+                if self.micro_batch <= SMALLEST_BATCH:
+                    raise
+                self.micro_batch = max(
+                    SMALLEST_BATCH, min(self.micro_batch, len(mine.samples)) // 2
+                )
+
+    def _piece(self, piece: _Draw, batch_size: int) -> Tensor:
+        """Adds to the gradients, and gives the piece's summed loss and its hits."""
+        logits = self._network(self._feed.batch(piece.samples, piece.views))
+        smoothing = self._settings.label_smoothing
+        losses = F.cross_entropy(logits, piece.labels, reduction="none", label_smoothing=smoothing)
+        loss = (losses * piece.weights).sum()
+        self._scaler.scale(loss / batch_size).backward()
+        return torch.stack([loss.detach(), (logits.argmax(dim=1) == piece.labels).sum()])
+
+    def _step(self, rate: float) -> None:
         for group in self._optimizer.param_groups:
             group["lr"] = group["peak_lr"] * rate
-        self._optimizer.zero_grad()
-        self._scaler.scale(loss).backward()
         self._team.add_up(p.grad for p in self._parameters if p.grad is not None)
         self._scaler.step(self._optimizer)
         self._scaler.update()
@@ -203,6 +247,6 @@ class Fit:
 
 
 def batch_bounds(count: int, size: int, smallest: int) -> list[tuple[int, int]]:
-    """Batch normalisation needs two photos, so too small a remainder joins the batch before."""
+    """A remainder of fewer than `smallest` photos joins the batch before it."""
     starts = list(range(0, max(1, count - smallest + 1), max(size, smallest)))
     return list(zip(starts, [*starts[1:], count], strict=True))

@@ -14,13 +14,15 @@ class Team:
 
     rank: int = 0
     size: int = 1
+    # None for all the workers.
+    group: dist.ProcessGroup | None = None
 
     def add_up(self, tensors: Iterable[Tensor]) -> None:
         """Replace each tensor by its sum over the team, in one exchange."""
         if self.size == 1 or not (tensors := list(tensors)):
             return
         flat = torch.cat([tensor.flatten() for tensor in tensors])
-        dist.all_reduce(flat)
+        dist.all_reduce(flat, group=self.group)
         for tensor, total in zip(tensors, flat.split([t.numel() for t in tensors]), strict=True):
             tensor.copy_(total.view(tensor.shape))
 

@@ -5,34 +5,31 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from ...spaces.errors import PodiumError
 from ...spaces.settings import Settings
-from ..data.cache import Cache, Rows
+from ..data.cache import Rows
 from ..data.corpus import Corpus
-from ..data.packing import pack, pixel_table
-from ..fingerprints import fingerprint_file
+from ..data.packing import Packer, pixel_table
 from ..models.backbone import Backbone
 from ..models.features import Features, blank_features
 from ..models.network import Network
 from ..models.trunk import Trunk
 from .embedding import Embedding
 from .feeds import Feed, LiveFeed
-from .loop import cached_views
 
 
 class Workbench:
     def __init__(
         self,
         corpus: Corpus,
-        cache: Cache,
+        packer: Packer,
         weights_file: Callable[[str], Path],
         view_seed: int,
         device: torch.device,
     ) -> None:
-        self._corpus, self._cache, self._weights_file = corpus, cache, weights_file
+        self._corpus, self._packer, self._weights_file = corpus, packer, weights_file
         self._view_seed, self._device = view_seed, device
         self.blank = lru_cache(maxsize=4)(self._blank)
         self._pixels = lru_cache(maxsize=4)(self._open_pixels)
@@ -64,23 +61,23 @@ class Workbench:
         settings = network.settings
         if settings.depth == "full":
             return self.live_feed(network, trunk)
-        views = cached_views(settings)
+        views = settings.cached_views
         key = (trunk, network.taps, views, settings.augmentation if views > 1 else None)
         feed = self._feeds.pop(key, None)
         if feed is None:
             sizes = [len(self._corpus.keys)] + [self._corpus.train_count] * (views - 1)
             live = self.live_feed(network, trunk)
-            feed = Embedding(live, self.blank(trunk), self._cache, sizes, deadline).feed(keep)
+            cache, exchange = self._packer.cache, self._packer.exchange
+            feed = Embedding(live, self.blank(trunk), cache, exchange, sizes, deadline).feed(keep)
         self._feeds = dict([*self._feeds.items(), (key, feed)][-4:])
         return feed
 
     def _open_pixels(self, side: int, crop: str) -> Rows:
-        """The sweep packed every photo at its start, but the cache may have been deleted since."""
-        corpus, table = self._corpus, pixel_table(self._cache, side, crop)
-        lost = np.flatnonzero(table.missing(corpus.keys))
-        for sample in lost:
-            if fingerprint_file(corpus.paths[sample]) != corpus.sample_ids[sample]:
-                raise PodiumError(f'"{corpus.paths[sample]}" changed during the sweep')
-        if len(lost):
-            pack(self._cache, corpus.keys, corpus.paths, side, [crop], torch.get_num_threads())
+        """The sweep packed every photo, but perhaps on other nodes, or into a deleted cache."""
+        corpus, table = self._corpus, pixel_table(self._packer.cache, side, crop)
+        if table.missing(corpus.keys).any():
+            for sample, reason in self._packer.pack(
+                corpus.keys, corpus.paths, side, [crop]
+            ).items():
+                raise PodiumError(f'"{corpus.paths[sample]}": {reason}')
         return table.open(corpus.keys)
