@@ -1,6 +1,8 @@
 """What a local Ray and a joined cluster have in common."""
 
+import logging
 import os
+import sys
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
@@ -46,6 +48,7 @@ def environment(variables: Mapping[str, str]) -> Iterator[None]:
 @contextmanager
 def ready_for_ray(log: TextIO) -> Iterator[None]:
     """Whatever Ray and its workers print inside the block goes to `log`."""
+    terminal = sys.stderr
     with (
         environment(_ENVIRONMENT),
         redirect_stdout(log),
@@ -59,4 +62,18 @@ def ready_for_ray(log: TextIO) -> Iterator[None]:
             raise InputError("Ray is running in this process; call ray.shutdown() first")
         # Ray read this when it was first imported, which may have been by the caller.
         ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
-        yield
+        _point_loggers_at(log)
+        try:
+            yield
+        finally:
+            _point_loggers_at(terminal)
+
+
+def _point_loggers_at(stream: TextIO) -> None:
+    """Ray's handlers keep whichever stream was standard error when they were made."""
+    from ray._private.log import PlainRayHandler
+
+    for name in ("ray", "ray.data"):
+        for handler in logging.getLogger(name).handlers:
+            if isinstance(handler, PlainRayHandler):
+                handler.stream = stream

@@ -46,8 +46,8 @@ def _teams(rank: int, size: int, count: int) -> Team | None:
 def _work(assignment: Assignment, members: Members) -> None:
     context = train.get_context()
     rank, workers = context.get_world_rank(), context.get_world_size()
-    if assignment.slots.gpus and (device := get_device()).type == "cuda":
-        torch.cuda.set_device(device)
+    if assignment.slots.gpus and torch.cuda.is_available():
+        torch.cuda.set_device(get_device())
     keep_freed_memory()
     log_to_stderr()
     worker = Worker(assignment)

@@ -24,6 +24,8 @@ from .tally import Tally
 REPEATS = 30
 # A sweep that has only failed this often, or has crashed this often in a row, is stopped.
 HOPELESS = 10
+# Trials per slot.
+SCARCE = 10
 # How many workers a trial may lose before it is taken to be the cause.
 ATTEMPTS = 3
 
@@ -148,8 +150,10 @@ class Strategy:
         probes = [running for running in self._running.values() if running.is_probe]
         for running in sorted(probes, key=lambda running: running.helpers):
             yield self._help(running, slots)
-        # Once its features are there a head takes moments, so the race's end is worth the wait.
-        if any(running.job.settings.depth == "head" for running in probes):
+        # Tune ends idle actors, so workers wait for the race's end only where trials are scarce.
+        if self._most_trials < SCARCE * slots and any(
+            running.job.settings.depth == "head" for running in probes
+        ):
             return
         seconds: dict[Depth, float] = {}
         for running in self._running.values():

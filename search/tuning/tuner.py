@@ -96,9 +96,13 @@ class _Asha(_Hook, FIFOScheduler):
         self._waiting.append(trial)
 
     def choose_trial_to_run(self, tune_controller: Any) -> Any:
-        """Tune's own version goes through every trial so far, at every step."""
-        self._waiting = [trial for trial in self._waiting if trial.status == "PENDING"]
-        return next(iter(self._waiting), None)
+        """Offer each trial once, so that a freed actor goes to a new trial.
+
+        Tune's own version goes through every trial so far. It also hands a freed actor to a trial
+        whose own is still starting, and ends that one: with short trials none would ever start.
+        """
+        waiting, self._waiting = self._waiting, []
+        return next((trial for trial in waiting if trial.status == "PENDING"), None)
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         lags = self._search.attempt(self._strategy.prunes, trial.config["job"], result["report"])

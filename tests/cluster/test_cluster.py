@@ -3,7 +3,6 @@
 import io
 import json
 import re
-from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ from tests.cluster.testbed import DASHBOARD, GCS, SECRET_KEY, Testbed, wait_for,
 from tests.commands import TINY, sets
 
 DATA = "s3://bucket/photos/labels.csv"
-WORKERS = ("worker1", "worker2", "worker3")
+WORKERS = ("worker1", "worker2")
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +41,14 @@ def listed(bed, kind):
 
 def lines(bed, pattern, hosts=WORKERS):
     return [line for host in hosts for line in bed.worker_lines(host) if re.search(pattern, line)]
+
+
+def worker_logs(bed):
+    return [log for host in WORKERS for log in bed.worker_logs(host)]
+
+
+def trial_actors(bed, host):
+    return sum("Training single" in log for log in bed.worker_logs(host))
 
 
 def test_what_cannot_work_is_refused_with_its_cure(bed):
@@ -115,25 +122,27 @@ def test_placement_on_logical_gpus(bed, tmp_path):
     logical = {"PODIUM_LOGICAL_GPU_GB": "8"}
     bed.start_node("worker1", cpus=4, gpus=2, **logical)
     space = sets(*TINY, "depth=head", "epochs=30", "ensembles.bagging=5", "ensembles.boosting=1")
-    sweep = ["sweep", DATA, "--trials", 100, "--out", "s3://bucket/gpus", "--max-gpus", 3, *space]
+    sweep = ["sweep", DATA, "--trials", 60, "--out", "s3://bucket/gpus", "--max-gpus", 3, *space]
     command = bed.command("head", *sweep, "--address", "auto")
-    command.wait_until(lambda: lines(bed, "single"))
+    command.wait_until(lambda: trial_actors(bed, "worker1") == 4)
+    # Held still, or they would finish the search before a new node has loaded torch.
+    held = bed.named("worker1", "ray::(gpus/|.*Trainable|TrialActor)")
+    for actor in held:
+        actor.suspend()
     bed.start_node("worker2", cpus=4, gpus=2, **logical)
+    command.wait_until(lambda: trial_actors(bed, "worker2") == 2)
+    for actor in held:
+        actor.resume()
     assert "on 2 workers with 1 GPU and 2 CPU cores each" in command.wait().stderr
 
-    assert lines(bed, "single", ["worker2"])
+    assert [trial_actors(bed, host) for host in WORKERS] == [4, 2]
     groups = [
         [bundle["unit_resources"]["GPU"] for bundle in group["bundles"]]
         for group in listed(bed, "placement_groups")
         if "GPU" in group["bundles"][0]["unit_resources"]
     ]
-    assert Counter(map(tuple, groups)) == {(0.5,): 6, (1, 1, 1): 1}
-    logs = [
-        log.read_text()
-        for host in WORKERS
-        for log in (bed.folder / host).glob("ray/session_2*/logs/worker-*.err")
-    ]
+    assert set(map(tuple, groups)) == {(0.5,), (1, 1, 1)}
     members = sorted(
-        filter(None, (len(re.findall("member .* worker 1 of 1", log)) for log in logs))
+        filter(None, (len(re.findall("member .* worker 1 of 1", log)) for log in worker_logs(bed)))
     )
     assert members == [1, 2, 2] and len(lines(bed, "member .* worker . of 2")) == 2

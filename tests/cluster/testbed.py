@@ -19,7 +19,7 @@ import psutil
 from tests.commands import Command
 
 BIN = Path(sys.executable).parent
-HOSTS = ("laptop", "s3", "head", "worker1", "worker2", "worker3")
+HOSTS = ("laptop", "s3", "head", "worker1", "worker2")
 ADDRESSES = {host: f"10.77.0.{number}" for number, host in enumerate(HOSTS, start=1)}
 DASHBOARD, GCS = f"http://{ADDRESSES['head']}:8265", f"{ADDRESSES['head']}:6379"
 SECRET_KEY = "secret-" + secrets.token_hex(8)
@@ -247,12 +247,10 @@ class Testbed:
             "print(urlopen(request).read().decode())",
         )
 
-    def worker_lines(self, host):
-        """What Podium's workers have logged on a host."""
+    def worker_logs(self, host):
         logs = (self.folder / host).glob("ray/session_2*/logs/worker-*.err")
-        return [
-            line
-            for log in logs
-            for line in log.read_text().splitlines()
-            if line.startswith("Training ")
-        ]
+        return [log.read_text() for log in logs]
+
+    def worker_lines(self, host):
+        """The line that Podium's workers on a host have logged for each model."""
+        return re.findall("^Training .*", "".join(self.worker_logs(host)), re.MULTILINE)
