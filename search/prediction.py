@@ -1,8 +1,8 @@
 """Predict new photos with a model of a run."""
 
-import functools
 import os
 from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,6 @@ import safetensors.torch
 from ..cluster import storage
 from ..spaces.choices import ENSEMBLES
 from ..spaces.errors import InputError, suggestion
-from ..trainables.data.cache import Cache
 from ..trainables.data.listing import as_text, find_images
 from ..trainables.devices import default_device, fastest_precision
 from ..trainables.ensembles.method import Fitted
@@ -102,12 +101,12 @@ def _list_files(images: Images) -> list[str]:
 
 
 def _load(run: RunFolder, model_id: str, classes: int) -> tuple[Single | Ensemble, list[Backbone]]:
-    device, cache = default_device(), Cache.from_environment()
+    device = default_device()
     backbones: list[Backbone] = []
 
-    @functools.cache
+    @cache
     def blank(trunk: Trunk) -> Features:
-        backbones.append(Backbone(trunk, run.backbone_file(trunk.weights, cache), device))
+        backbones.append(Backbone(trunk, run.backbone_file(trunk.weights), device))
         return blank_features(backbones[-1])
 
     def load(model_id: str) -> Single | Ensemble:

@@ -68,8 +68,8 @@ def _check_weights(domains: Mapping[str, Domain], origin: str) -> None:
 
 def _flatten(entries: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:
     for key, raw in entries.items():
-        if key in SECTIONS and isinstance(raw, dict):
-            yield from ((f"{key}.{name}", value) for name, value in raw.items())
+        if key in SECTIONS and isinstance(raw, dict | None):
+            yield from ((f"{key}.{name}", value) for name, value in (raw or {}).items())
         else:
             yield str(key), raw
 

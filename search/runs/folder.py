@@ -117,11 +117,12 @@ class RunFolder:
         shape = (len(table), -1 if len(table) else 0)
         return Predictions(table["sample_id"].to_numpy(), flat.reshape(shape))
 
-    def backbone_file(self, fingerprint: str, cache: Cache) -> Path:
+    def backbone_file(self, fingerprint: str, cache: Cache | None = None) -> Path:
         """A stored backbone's weights, on this machine's disk."""
         name = f"backbones/{fingerprint}.safetensors"
         if self.files.is_on_disk:
             return Path(self.files.path(name))
+        cache = cache or Cache.from_environment()
         return cache.weights_file(fingerprint, lambda: self.files.read(name))
 
     def store_backbone(self, fingerprint: str, source: Path) -> None:

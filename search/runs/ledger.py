@@ -68,18 +68,19 @@ class Ledger:
         self._records: dict[str, Record] = {}
         self._rows: dict[str, dict[str, Any]] = {}
         self._lock = threading.Lock()
-        self._load_index()
-        self.refresh()
+        listed = run.model_ids()
+        self._load_index(set(listed))
+        for model_id in listed:
+            self[model_id]
 
-    def _load_index(self) -> None:
+    def _load_index(self, listed: set[str]) -> None:
         """Two files spare a read per model, which on S3 is a request per model."""
-        files = self.run.files
-        if not (files.exists("index.parquet") and files.exists("leaderboard.parquet")):
+        try:
+            index, board = self.run.read_parquet("index"), self.run.read_parquet("leaderboard")
+        except FileNotFoundError:
             return
-        for text in self.run.read_parquet("index")["record"].to_pylist():
-            record = Record.model_validate_json(text)
-            self._records[record.model_id] = record
-        board = self.run.read_parquet("leaderboard")
+        records = map(Record.model_validate_json, index["record"].to_pylist())
+        self._records = {record.model_id: record for record in records if record.model_id in listed}
         if board.schema.names == SCHEMA.names:
             rows = board.to_pylist()
             self._rows = {row["model_id"]: row for row in rows if row["model_id"] in self._records}

@@ -229,4 +229,5 @@ def main() -> None:
     from ...trainables.allocator import keep_freed_memory
 
     keep_freed_memory()
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     app()

@@ -3,11 +3,15 @@
 import io
 import json
 import re
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from podium.search.runs.folder import RunFolder
+from podium.search.runs.ledger import Ledger
 from tests.cluster.testbed import DASHBOARD, GCS, SECRET_KEY, Testbed, wait_for, why_not
 from tests.commands import TINY, sets
 
@@ -146,3 +150,30 @@ def test_placement_on_logical_gpus(bed, tmp_path):
         filter(None, (len(re.findall("member .* worker 1 of 1", log)) for log in worker_logs(bed)))
     )
     assert members == [1, 2, 2] and len(lines(bed, "member .* worker . of 2")) == 2
+
+
+def test_reading_thousands_of_trials_from_s3_takes_a_few_requests(bed, tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[1] / "fixtures/run-format-1.zip", tmp_path)
+    run = RunFolder(tmp_path / "run")
+    pruned = next(record for record in Ledger(run).records if record.status == "pruned")
+    for number in range(2003):
+        run.commit(pruned.model_copy(update={"model_id": f"{number:016x}"}))
+        if number == 1999:  # as in a live run, the leaderboard is a little behind
+            Ledger(run).publish()
+    bed.upload(tmp_path / "run", "large")
+    before = bed.s3_requests()
+    rows = bed.podium("laptop", "leaderboard", "s3://bucket/large", "--format", "csv").stdout
+    requests = bed.s3_requests() - before
+    print(f"{requests} requests")
+    assert len(rows.splitlines()) == 1 + len(run.model_ids()) and 0 < requests < 50
+
+
+def test_a_lost_store_ends_in_a_clear_error_and_a_run_that_resumes(bed):
+    sweep = ["sweep", DATA, "--time", "44s", "--out", "s3://bucket/outage", *sets(*TINY)]
+    command = bed.command("laptop", *sweep)
+    count = "print(len(s3().get_file_info(fs.FileSelector('bucket/outage/records', True))))"
+    command.wait_until(lambda: int(bed.python("laptop", count)) > 1)
+    with bed.s3_unplugged():
+        error = command.wait(1).stderr.splitlines()[-1]
+    assert re.match(r"podium: cannot \w+ s3://bucket/outage/", error)
+    assert "Recommended" in bed.podium("laptop", *sweep, "--trials", 12).stdout

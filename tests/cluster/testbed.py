@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -51,7 +51,7 @@ class Testbed:
 
     def __init__(self):
         # Ray's socket paths must be short.
-        self.folder = Path(tempfile.mkdtemp(prefix="pd", dir="/tmp"))
+        self.folder = Path(tempfile.mkdtemp(prefix="pd", dir="/var/tmp"))
         self.disk = self.folder / "disk"
         self.token = secrets.token_hex(32)
         self._started = []
@@ -109,6 +109,8 @@ class Testbed:
 
     def prefix(self, host):
         enter = f"mount --bind {self.folder / host} {self.disk} && hostname {host}"
+        if host == "s3":  # SeaweedFS keeps sockets of fixed names there
+            enter += " && mount -t tmpfs tmpfs /tmp"
         enter += f' && cd {self.disk} && exec "$@"'
         return [
             "ip",
@@ -157,7 +159,23 @@ class Testbed:
         self._spawn(
             "s3", "weed", "server", f"-dir={self.disk}", f"-ip={ADDRESSES['s3']}", "-s3",
             "-master.volumeSizeLimitMB=256", "-volume.max=64", "-master.telemetry=false",
+            "-metricsPort=9327",
         )  # fmt: skip
+
+    def s3_requests(self):
+        counts = re.findall(
+            r"^SeaweedFS_s3_request_total\S* (\S+)", self.api("/metrics", 9327, "s3"), re.M
+        )
+        return int(sum(map(float, counts)))
+
+    @contextmanager
+    def s3_unplugged(self):
+        address = [f"{ADDRESSES['s3']}/32"]
+        ip("-n", self.namespace("laptop"), "route", "add", "unreachable", *address)
+        try:
+            yield
+        finally:
+            ip("-n", self.namespace("laptop"), "route", "delete", "unreachable", *address)
 
     def start_node(self, host, cpus=1, gpus=0, **more):
         role = [f"--address={GCS}"]

@@ -1,5 +1,6 @@
 """The search's decisions, on real training in this process."""
 
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -7,11 +8,12 @@ import pytest
 from optuna.trial import TrialState
 from safetensors.numpy import load
 
-from podium.search.ensembling.members import plan_members, train_bag_member, train_rounds
+from podium.search.ensembling.members import Members, plan_members, train_bag_member, train_rounds
 from podium.search.runs.ledger import Ledger
 from podium.search.tuning.in_process import search_in_process
 from podium.search.tuning.strategy import HOPELESS, Strategy
 from podium.search.worker import Worker
+from podium.spaces.settings import Settings
 from podium.trainables.ensembles.bagging import bootstrap
 from podium.trainables.training.team import SOLO
 
@@ -110,3 +112,34 @@ def test_resumed_boosting_equals_uninterrupted_boosting(prepare):
     train_rounds(prepared.worker(), rounds, SOLO)
     assert run.record(first.model_id) == first and run.record(last).vote == pytest.approx(vote)
     np.testing.assert_equal(load(run.weights(last)), expected)
+
+
+@pytest.mark.parametrize(
+    ("depth", "bag", "gpus", "expected"),
+    [
+        ("head", 6, 64, (6, 1, 2)),
+        ("full", 6, 4, (4, 1, 4)),
+        ("full", 4, 8, (8, 2, 6)),
+        ("full", 2, 64, (12, 6, 6)),
+    ],
+)
+def test_workers_per_member_and_per_round(depth, bag, gpus, expected):
+    members = Members(
+        Settings(backbone="x", depth=depth, batch_size=24), 1000, [None] * bag, [None]
+    )
+    workers = members.useful_workers(gpus)
+    assert (workers, members.bag_team(workers), members.round_team(workers)) == expected
+
+
+def test_members_get_fewer_epochs_or_none_when_time_is_short(prepare):
+    prepared = prepare("depth=head", "epochs=20", "patience=20")
+    slow = [record.model_copy(update={"fit_seconds": 2000}) for record in search(prepared, 1)[1]]
+
+    def members(seconds):
+        one_worker = replace(prepared.plan.slots, count=1)
+        plan = replace(prepared.plan, slots=one_worker, ensembles_deadline=time.time() + seconds)
+        return plan_members(plan, slow)
+
+    # An epoch of all nine members takes 900 s.
+    assert [members(seconds).settings.epochs for seconds in (20_000, 5000)] == [20, 5]
+    assert members(800) is None

@@ -1,6 +1,9 @@
 import os
 import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from threading import Lock
 
 import numpy as np
 import pytest
@@ -20,14 +23,14 @@ def cache(tmp_path):
     return Cache(tmp_path, limit_bytes=4000)
 
 
-def filled(table, keys, made=None):
+def filled(table, keys, made=None, exchange=None):
     def make(samples):
         time.sleep(0.02)
         if made is not None:
             made.extend(samples)
         table.append(keys[samples], rows_of(keys[samples]))
 
-    fill([table], keys, make)
+    fill([table], keys, make, exchange)
     return table.open(keys).take(np.arange(len(keys)))
 
 
@@ -63,3 +66,34 @@ def test_the_least_recently_used_table_makes_room(cache):
     assert idle.missing(KEYS).all() and not used.missing(KEYS).any()
     assert not cache.make_room({cache.table("t", "large", 80): KEYS})
     assert not used.missing(KEYS).any()
+
+
+class SharedStore:
+    chunks = 8
+
+    def __init__(self):
+        self.files, self.fetched, self._locks = {}, [], defaultdict(Lock)
+
+    def fetch(self, name):
+        self.fetched += [name] * (name in self.files)
+        return self.files.get(name)
+
+    def publish(self, name, content):
+        self.files[name] = content
+
+    @contextmanager
+    def claim(self, name):
+        is_ours = self._locks[name].acquire(blocking=False)
+        yield is_ours
+        if is_ours:
+            self._locks[name].release()
+
+
+def test_nodes_compute_each_row_once_and_fetch_the_rest_once(tmp_path):
+    store, made = SharedStore(), [[], [], [], []]
+    tables = [Cache(tmp_path / node, 10**6).table("t", "content", 8) for node in "aabb"]
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda *worker: filled(*worker, store), tables, [KEYS] * 4, made))
+    assert all((result == rows_of(KEYS)).all() for result in results)
+    assert all(made) and sorted(row for rows in made for row in rows) == list(range(200))
+    assert sorted(store.fetched) == sorted(store.files)

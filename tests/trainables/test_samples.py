@@ -144,6 +144,7 @@ def test_an_unreadable_file_is_left_out_and_named(read, root, rows):
             lambda rows: [r | {"path": "x/" + r["path"]} for r in rows],
             "row 2: .*no such file.*30 of 30",
         ),
+        (lambda rows: [rows[0] | {"label": "rust\0"}, *rows[1:]], "row 2: .* control character"),
         (lambda rows: rows[:10], "two classes or more"),
         (lambda rows: [*rows[:-1], rows[-1] | {"label": "new"}], '"new" has no training image'),
         (

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import unicodedata
 from collections.abc import Iterator
 from posixpath import basename, dirname, expanduser, join, normpath, splitext
@@ -159,6 +160,9 @@ def _row(table: str, where: str, header: list[str], cells: list[str]) -> dict[st
     row = {name: cell for name, cell in zip(header, cells, strict=False) if name in COLUMNS}
     if any("\n" in cell for cell in row.values()):
         raise InputError(f"{where}: a cell runs over several lines; look for an unclosed quote")
+    for name, cell in row.items():
+        if re.search(r"[\x00-\x1f]", cell):
+            raise InputError(f"{where}: the {name} holds a control character: {cell!r}")
     for required in ("path", "label"):
         if not row.get(required):
             raise InputError(f"{where}: the {required} is empty")
