@@ -14,6 +14,7 @@ from .resources import Machine, Slots
 # How long a cluster with nowhere to train is given: to grow, or for a lost node to come back.
 GROWTH_SECONDS = 20 * 60
 RETURN_SECONDS = 60
+RELEASE_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,17 @@ class Capacity:
         elif time.time() > self._seen_at + (GROWTH_SECONDS if self._ceiling else RETURN_SECONDS):
             raise PodiumError("every worker node is gone; start one, and run the same command")
         return self._count
+
+    def free(self) -> int:
+        """The slots that nothing holds. Those of actors that just ended take a moment to return."""
+        deadline = time.time() + RELEASE_SECONDS
+        while True:
+            idle = ray.available_resources()
+            pooled = Machine(idle.get("CPU", 0), int(idle.get("GPU", 0)), 0)
+            count = min(self.now(), self._slots.room_on([pooled]))
+            if count == self.now() > 0 or time.time() > deadline:
+                return count
+            time.sleep(0.2)
 
     def wanted(self) -> float:
         """How many slots to ask for: more than there are, if the autoscaler could add some."""

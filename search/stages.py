@@ -98,7 +98,7 @@ class Stages:
         members = plan_members(self._plan, self._ledger.records)
         if members is None:
             self._display.note("Too little time is left for bagging and boosting.")
-        elif not all(self._ledger.run.has(job.model_id) for job in members.bag + members.rounds):
+        elif members.unfinished(self._ledger.find):
             self._display.phase("members")
             try:
                 train_members(self._plan, self._assignment, members, session, self._display.note)
@@ -108,6 +108,10 @@ class Stages:
                 self._claim.is_whole = False
                 self._display.note(f"Bagging and boosting stopped early (see ray.log): {error}")
             self._check()
+            if unfinished := members.unfinished(self._ledger.find):
+                self._display.note(
+                    f"{unfinished} bagging members or boosting rounds did not finish."
+                )
 
     def combine(self) -> None:
         self._display.phase("combine")

@@ -53,7 +53,10 @@ class Worker:
         torch.set_num_threads(self._slots.threads(job.share))
         network = self.bench.network(job.settings, job.trunk, job.seed)
         deadline = math.inf if job.is_essential else job.deadline
-        return network, self.bench.feed(network, job.trunk, job.keep, deadline)
+        feed = self.bench.feed(network, job.trunk, job.keep, deadline)
+        if job.share < 1:  # what embedding and the last job reserved is a neighbour's loss
+            torch.cuda.empty_cache()
+        return network, feed
 
     def start(self, job: Job, train: Examples, team: Team = SOLO) -> "Training":
         """From the job's checkpoint, if a worker before this one left one."""

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -32,6 +32,13 @@ class Members:
     bag: list[Job]
     rounds: list[Job]
 
+    def unfinished(self, find: Callable[[str], Record | None]) -> int:
+        """How many are still to train. A failed or useless round is the last."""
+        rounds = [find(job.model_id) for job in self.rounds]
+        has_ended = any(each and (each.status == "failed" or not each.vote) for each in rounds)
+        bag = [find(job.model_id) for job in self.bag]
+        return bag.count(None) + (0 if has_ended else rounds.count(None))
+
     def round_team(self, workers: int) -> int:
         """How many workers train each boosting round together."""
         # A bootstrap sample of groups can be smaller than the training set.
@@ -52,8 +59,8 @@ class Members:
         """How long the bag and the rounds take, in fits of one member by one worker."""
 
         def pace(team: int) -> float:
-            # A head's step is shorter than the exchange that follows it.
-            return 1 if team == 1 else 2.5 if self.settings.depth == "head" else 1.3 / team
+            # A head's step is shorter than the exchange that follows it. Predicting is not shared.
+            return 1 if team == 1 else 2.5 if self.settings.depth == "head" else 0.1 + 1.3 / team
 
         size = self.bag_team(workers)
         waves = math.ceil(len(self.bag) / (workers // size))
@@ -64,9 +71,17 @@ def plan_members(plan: Plan, records: Sequence[Record]) -> Members | None:
     """Take the settings of the best single model whose members fit in the time that is left.
 
     If none does, the quickest model's members get fewer epochs. None if not even one fits.
+    Ensembles that an earlier attempt began come first.
     """
     seconds = plan.ensembles_deadline - time.time() - plan.train_start
     names = [entrant.name for entrant in plan.entrants]
+    by_id = {record.model_id: record for record in records}
+    begun = {(r.settings, r.trunk) for r in records if r.kind == MEMBER}
+    for settings, trunk in begun:
+        if settings and trunk and trunk.backbone in names:
+            members = _members(plan, settings, trunk)
+            if members.unfinished(by_id.get):
+                return members
     singles = [
         (record, _members(plan, record.settings, record.trunk))
         for record in sorted(records, key=lambda record: (record.loss, record.model_id))

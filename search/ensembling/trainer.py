@@ -86,15 +86,16 @@ def train_members(
     capacity, run = Capacity(plan.slots), assignment.run
     cause, fruitless = "", 0
     while fruitless < ATTEMPTS:
-        while not capacity.now() and time.time() < plan.ensembles_deadline:
-            time.sleep(1)
+        free = capacity.now() if session.is_local else 0
+        while not free and time.time() < plan.ensembles_deadline:
+            free = capacity.free()
         if time.time() >= plan.ensembles_deadline:
             return
         if cause:
             note("A worker was lost. Bagging and boosting go on from their checkpoints.")
         before = len(run.model_ids())
         try:
-            _fit(plan, assignment, members, session, capacity)
+            _fit(plan, assignment, members, session, members.useful_workers(free))
             return
         except (train.TrainingFailedError, ray.exceptions.RayActorError) as error:
             if _STORAGE in str(error):
@@ -106,9 +107,9 @@ def train_members(
 
 
 def _fit(
-    plan: Plan, assignment: Assignment, members: Members, session: Session, capacity: Capacity
+    plan: Plan, assignment: Assignment, members: Members, session: Session, workers: int
 ) -> None:
-    workers = members.useful_workers(capacity.now())
+    capacity = Capacity(plan.slots)
     work, name = (
         partial(_work, assignment, members),
         f"{assignment.run.title}-members-{uuid.uuid4().hex[:4]}",

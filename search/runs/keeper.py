@@ -29,7 +29,7 @@ def kept_current(ledger: Ledger, on_tick: Callable[[], None]) -> Iterator[None]:
         pause = INTERVAL_SECONDS
         while not stop.wait(pause):
             started = time.thread_time()
-            with suppress(StorageError):  # the workers meet it too, and stop the sweep
+            with suppress(StorageError, OSError):  # if it lasts, the workers stop the sweep
                 tick()
             # However large the run grows, this takes a twentieth of a core at most.
             pause = max(INTERVAL_SECONDS, 20 * (time.thread_time() - started))

@@ -4,14 +4,14 @@ from collections import Counter
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
-from ...cluster.storage import is_file
+from ...cluster.storage import is_file, is_folder
 from ...spaces.errors import InputError, PodiumError
 from ...spaces.space import Space
 from ...trainables.data.samples import Samples
 from .. import VERSION
-from .folder import EARLY_FILES, Manifest, RunFolder
+from .folder import CHECKPOINTS, EARLY_FILES, EXCHANGE, Manifest, RunFolder
 from .ledger import Ledger
-from .progress import Claim
+from .progress import Claim, Progress
 
 if TYPE_CHECKING:
     from ..planning.plan import Plan
@@ -23,7 +23,7 @@ _ADVICE = "give another --out, or delete that folder to start again"
 def check_request(run: RunFolder, space: Space, seed: int) -> None:
     """Refuse a folder that holds anything but this sweep, before any work is done."""
     if not run.is_started:
-        if is_file(run.files.root) or set(run.files.names()) - set(EARLY_FILES):
+        if is_file(run.files.root) or _holds_other_files(run):
             raise InputError(f'"{run.name}" exists and is not a Podium run; give another --out')
         return
     manifest = run.manifest()
@@ -36,6 +36,14 @@ def check_request(run: RunFolder, space: Space, seed: int) -> None:
                 f'"{run.name}" was swept with another space ({key}: {stored}, '
                 f"not {asked.get(key)}); {_ADVICE}"
             )
+
+
+def _holds_other_files(run: RunFolder) -> bool:
+    """A sweep deletes its early and temporary files, so a user's own must not pass for them."""
+    found = set(run.files.names())
+    found |= {name for name in (CHECKPOINTS, EXCHANGE) if is_folder(run.files.path(name))}
+    ours = {*EARLY_FILES, CHECKPOINTS, EXCHANGE} if Progress.of(run).driver else set()
+    return bool(found - ours)
 
 
 def _comparable(space: dict[str, Any]) -> dict[str, Any]:
@@ -88,4 +96,5 @@ def finish(ledger: Ledger, claim: Claim) -> None:
         cause = f" {reasons.total()} failed: {reasons.most_common()[0][0]}." if reasons else ""
         log = f" Ray's log is {run.name}/ray.log." * run.files.exists("ray.log")
         raise PodiumError(f"no model finished.{cause}{log}")
-    run.delete_temporary()
+    if claim.is_held():
+        run.delete_temporary()

@@ -138,10 +138,13 @@ class Claim:
             job=self._job,
         ).write(self._run)
 
-    def renew(self, state: State = "running", error: str = "") -> None:
+    def is_held(self) -> bool:
         """Two sweeps can start at one moment. The one that reads the other's name gives way."""
         self._is_lost |= Progress.of(self._run).driver not in (None, self._driver)
-        if not self._is_lost:
+        return not self._is_lost
+
+    def renew(self, state: State = "running", error: str = "") -> None:
+        if self.is_held():
             self.write(state, error)
 
 
@@ -155,7 +158,7 @@ def claimed(
 
     def beat() -> None:
         while not stop.wait(HEARTBEAT_SECONDS):
-            with suppress(StorageError):  # the workers meet it too, and stop the sweep
+            with suppress(StorageError, OSError):  # if it lasts, the workers stop the sweep
                 claim.renew()
 
     claim.write("running")
@@ -176,7 +179,7 @@ def claimed(
         with suppress(*([StorageError] if state != "finished" else [])):
             if claim.has_begun or (job and not run.is_started):
                 claim.renew(state, error)
-            elif run.is_started:
+            elif claim.is_held() and run.is_started:
                 earlier.write(run)
-            else:
+            elif claim.is_held():
                 run.delete_unstarted()

@@ -31,7 +31,8 @@ def submit_sweep(jobs: Jobs, run: RunFolder, space: Space, arguments: dict[str, 
         "sweep.json": json.dumps(arguments | {"space": "space.yaml", "out": run.files.root}),
     }
     name = "podium-" + re.sub(r"[^A-Za-z0-9]+", "-", run.title)[:40]
-    return jobs.submit(name, _MODULE, files, {RUN_KEY: run.files.root})
+    key = "podium_plan" if arguments["dry_run"] else RUN_KEY
+    return jobs.submit(name, _MODULE, files, {key: run.files.root})
 
 
 def submit_doctor(address: str, data: str | None, out: str | None) -> str:

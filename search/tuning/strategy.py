@@ -107,7 +107,7 @@ class Strategy:
         self._ledger.run.commit(record, history=report.history)
         return True
 
-    def lose(self, job: Job) -> None:
+    def lose(self, job: Job, cause: str) -> None:
         """A job's worker died. Another will go on from the job's checkpoint."""
         running = self._running[job.label]
         if job.helper:
@@ -116,7 +116,7 @@ class Strategy:
             running.attempts += 1
             self._to_retry.append(job)
         else:
-            reason = f"{ATTEMPTS} workers died on it, perhaps for lack of memory; see ray.log"
+            reason = f"{ATTEMPTS} workers died on it: {cause}"
             self._ledger.run.commit(job.record(status="failed", reason=reason))
             self.finish(job)
 

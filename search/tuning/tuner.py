@@ -38,6 +38,7 @@ class _Search:
         self.strategy, self.title = strategy, title
         self.capacity = Capacity(strategy.plan.slots)
         self.error: PodiumError | None = None
+        self.last_crash = ""
 
     def attempt(self, call: Callable[..., Result], *arguments: Any) -> Result | None:
         try:
@@ -61,6 +62,7 @@ class _Searcher(_Hook, Searcher):
     def __init__(self, search: _Search) -> None:
         super().__init__(search)
         self._jobs: dict[str, Job] = {}
+        self._held: Job | None = None
 
     def suggest(self, trial_id: str) -> Any:
         job = self._search.attempt(self._next_job)
@@ -70,16 +72,25 @@ class _Searcher(_Hook, Searcher):
         return {"job": job}
 
     def _next_job(self) -> Job | None:
-        slots = self._search.capacity.wanted()
-        return self._strategy.next_job(slots) if self._strategy.load < slots else None
+        """A job that needs more than is free is held back until enough is."""
+        slots, strategy = self._search.capacity.wanted(), self._strategy
+        if self._held is None and strategy.load < slots:
+            self._held = strategy.next_job(slots)
+        if self._jobs and strategy.load > slots:
+            return None
+        job, self._held = self._held, None
+        return job
 
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
     ) -> None:
         if result and "storage_error" in result:
             self._search.error = StorageError(result["storage_error"])
-        ending = self._strategy.lose if error else self._strategy.finish
-        self._search.attempt(ending, self._jobs.pop(trial_id))
+        job = self._jobs.pop(trial_id)
+        if error:
+            self._search.attempt(self._strategy.lose, job, self._search.last_crash)
+        else:
+            self._search.attempt(self._strategy.finish, job)
 
     def save(self, checkpoint_path: str) -> None:
         Path(checkpoint_path).touch()
@@ -103,6 +114,10 @@ class _Asha(_Hook, FIFOScheduler):
         """
         waiting, self._waiting = self._waiting, []
         return next((trial for trial in waiting if trial.status == "PENDING"), None)
+
+    def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
+        text = Path(trial.error_file).read_text() if trial.error_file else "see ray.log"
+        self._search.last_crash = text.strip().splitlines()[-1][:300]
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         lags = self._search.attempt(self._strategy.prunes, trial.config["job"], result["report"])

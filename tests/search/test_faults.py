@@ -34,7 +34,7 @@ def test_a_lost_worker_costs_only_the_current_epoch(prepare, monkeypatch, caplog
     run.forget(job.model_id)
 
     assert len(next(run_trial(prepared.worker(), job)).history) == 2
-    strategy.lose(job)
+    strategy.lose(job, "killed")
     assert strategy.next_job() == job
     with caplog.at_level("INFO", "podium"):
         list(run_trial(prepared.worker(), job))
@@ -49,8 +49,8 @@ def test_a_trial_that_kills_every_worker_fails_and_is_tried_on_resume(prepare):
     ledger = Ledger(prepared.run)
     strategy = Strategy(prepared.plan, 1, ledger)
     for _ in range(ATTEMPTS):
-        strategy.lose(job := strategy.next_job())
-    assert strategy.next_job() is None and "workers died" in ledger[job.model_id].reason
+        strategy.lose(job := strategy.next_job(), "killed")
+    assert strategy.next_job() is None and "died on it: killed" in ledger[job.model_id].reason
     ledger.publish()
     again = Ledger(prepared.run)
     again.forget_crashes()
@@ -133,3 +133,19 @@ def test_a_claim_from_another_machine_holds_while_its_heart_beats(tmp_path, monk
         with pytest.raises(search.PodiumError, match="taken over"):
             claim.check()
     assert Progress.of(run).driver == elsewhere
+
+
+def test_a_sweep_that_loses_the_race_for_a_run_leaves_the_winner_alone(tmp_path):
+    run, winner = RunFolder(tmp_path), Driver.this()
+    with claimed(run, CLOCK, None, str):
+        Progress(state="running", driver=winner).write(run)
+    assert Progress.of(run).driver == winner
+
+
+@pytest.mark.parametrize("name", ["ray.log", "progress.json", ".checkpoints/mine.pt"])
+def test_a_users_files_with_a_runs_names_are_safe(tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(search.InputError, match="not a Podium run"):
+        search.sweep(tmp_path / "mistyped", out=tmp_path)
+    assert (tmp_path / name).exists()

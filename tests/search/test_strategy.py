@@ -143,3 +143,8 @@ def test_members_get_fewer_epochs_or_none_when_time_is_short(prepare):
     # An epoch of all nine members takes 900 s.
     assert [members(seconds).settings.epochs for seconds in (20_000, 5000)] == [20, 5]
     assert members(800) is None
+
+    begun = members(5000)
+    train_bag_member(prepared.worker(), begun.bag[0])
+    slow.append(prepared.run.record(begun.bag[0].model_id))
+    assert members(20_000).settings == begun.settings

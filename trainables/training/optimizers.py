@@ -29,7 +29,8 @@ def adagrad(groups: Groups) -> optim.Optimizer:
 
 
 def momentum(groups: Groups) -> optim.Optimizer:
-    return optim.SGD(groups, momentum=0.9, fused=True)
+    # The fused kernel would keep unset momentum if fp16's loss scaler skipped its first step.
+    return optim.SGD(groups, momentum=0.9, foreach=True)
 
 
 def sgd(groups: Groups) -> optim.Optimizer:
