@@ -126,7 +126,7 @@ def test_placement_on_logical_gpus(bed, tmp_path):
     logical = {"PODIUM_LOGICAL_GPU_GB": "8"}
     bed.start_node("worker1", cpus=4, gpus=2, **logical)
     space = sets(*TINY, "depth=head", "epochs=30", "ensembles.bagging=5", "ensembles.boosting=1")
-    sweep = ["sweep", DATA, "--trials", 60, "--out", "s3://bucket/gpus", "--max-gpus", 3, *space]
+    sweep = ["sweep", DATA, "--trials", 40, "--out", "s3://bucket/gpus", "--max-gpus", 3, *space]
     command = bed.command("head", *sweep, "--address", "auto")
     command.wait_until(lambda: trial_actors(bed, "worker1") == 4)
     # Held still, or they would finish the search before a new node has loaded torch.

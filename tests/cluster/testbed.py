@@ -156,8 +156,10 @@ class Testbed:
         return process
 
     def start_s3(self):
+        # The server gets a /tmp of its own, which could hide the program.
+        weed = shutil.copy(shutil.which("weed"), self.folder)
         self._spawn(
-            "s3", "weed", "server", f"-dir={self.disk}", f"-ip={ADDRESSES['s3']}", "-s3",
+            "s3", weed, "server", f"-dir={self.disk}", f"-ip={ADDRESSES['s3']}", "-s3",
             "-master.volumeSizeLimitMB=256", "-volume.max=64", "-master.telemetry=false",
             "-metricsPort=9327",
         )  # fmt: skip
