@@ -158,7 +158,9 @@ class Strategy:
         seconds: dict[Depth, float] = {}
         for running in self._running.values():
             depth = running.job.settings.depth
-            seconds[depth] = seconds.get(depth, 0) + time.time() - running.started
+            # The race has a share of its own.
+            if running.trial and not running.is_probe:
+                seconds[depth] = seconds.get(depth, 0) + time.time() - running.started
         for entrant, depth in self._allocation.turns(seconds, self.has_model):
             if job := self._propose(entrant, depth, {}):
                 self.phase = depth
