@@ -31,6 +31,7 @@ def demo(
             file = io.BytesIO()
             Image.fromarray((255 - pixels * 255 / 16).astype(np.uint8)).save(file, "PNG")
             folder.write(name, file.getvalue())
-    # The images are tiny, and a mirrored digit is no digit.
-    small = {"image_size": 64, "augmentation": "none"}
+    # These weights are a short download, the images are tiny, and a mirrored digit is no digit.
+    backbones = ["mobilenetv3_large_100.ra_in1k", "efficientnet_b0.ra_in1k"]
+    small = {"backbone": backbones, "image_size": 64, "augmentation": "none"}
     return sweep(digits_folder(out), time="2m", out=out, set=small, quiet=quiet, started=started)
