@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from ...spaces.errors import InputError, suggestion
-from .folder import RunFolder
+from ..runs.folder import RunFolder
 
 _HIGHER_IS_BETTER = ("accuracy", "f1", "recommended")
 
@@ -40,6 +40,6 @@ def _current(run: RunFolder) -> pd.DataFrame:
         board = run.read_table("leaderboard")
         if set(board["model_id"]) == set(run.model_ids()):
             return board
-    from .ledger import Ledger
+    from ..runs.ledger import Ledger
 
     return Ledger(run).table().to_pandas()

@@ -1,0 +1,1 @@
+"""Read what runs found. Nothing here imports torch or Ray."""
