@@ -10,19 +10,19 @@ import pandas as pd
 import safetensors.numpy
 import safetensors.torch
 
-from ..cluster import storage
-from ..spaces.choices import ENSEMBLES
-from ..spaces.errors import InputError, suggestion
-from ..trainables.data.listing import as_text, find_images
-from ..trainables.devices import default_device, fastest_precision
-from ..trainables.ensembles.method import Fitted
-from ..trainables.inference import Ensemble, Single, predict_files
-from ..trainables.models.backbone import Backbone
-from ..trainables.models.features import Features, blank_features
-from ..trainables.models.network import Network
-from ..trainables.models.trunk import Trunk
-from .runs.folder import RunFolder
-from .runs.reading import leaderboard
+from ...cluster import storage
+from ...spaces.choices import ENSEMBLES
+from ...spaces.errors import InputError, suggestion
+from ...trainables.data.listing import as_text, find_images
+from ...trainables.devices import default_device, fastest_precision
+from ...trainables.ensembles.method import Fitted
+from ...trainables.inference import Ensemble, Single, predict_files
+from ...trainables.models.backbone import Backbone
+from ...trainables.models.features import Features, blank_features
+from ...trainables.models.network import Network
+from ...trainables.models.trunk import Trunk
+from ..runs.folder import RunFolder
+from ..runs.reading import leaderboard
 
 Images = str | Path | Iterable[str | Path]
 

@@ -1,0 +1,1 @@
+"""Use a finished model: load, predict, evaluate, explain and export it."""
