@@ -1,0 +1,1 @@
+"""The forms in which people keep labelled images: class folders and tables."""
