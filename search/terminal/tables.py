@@ -1,106 +1,184 @@
 """Results as a terminal shows them."""
 
+import numbers
 import shlex
+import sys
 from collections.abc import Sequence
 
 import pandas as pd
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
-from rich.table import Column, Table
 from rich.text import Text
 
-from .text import printable
+from ..results.board import contenders
+from ..results.naming import backbone_of, depth_of, kind_of, short_backbones
+from .text import is_list, one_line, printable
 
-_PIPED_WIDTH = 10_000
-# Heading and format of each number; those at the end give way first in a narrow terminal.
+__all__ = ["print_ending", "print_leaderboard", "print_table", "short_backbones"]
+
+_GAP = 2
+# Text is cut to this width at most before columns are left out.
+_LEAST_TEXT = 14
 _NUMBERS = {
+    "cv_log_loss": ("cv\nloss", ".3f"),
     "val_log_loss": ("val\nloss", ".3f"),
     "val_accuracy": ("val\nacc", ".3f"),
     "test_accuracy": ("test\nacc", ".3f"),
+    "latency_ms": ("latency\nms", ".1f"),
+    "size_mb": ("size\nMB", ".0f"),
     "val_macro_f1": ("val\nF1", ".3f"),
     "test_macro_f1": ("test\nF1", ".3f"),
-    "latency_ms": ("latency\nms", ".0f"),
-    "size_mb": ("size\nMB", ".0f"),
+}
+# In a narrow terminal these give way, in this order.
+_SPARE = ("test_macro_f1", "val_macro_f1", "size_mb", "depth", "latency_ms", "backbone", "kind")
+_MARKS = {
+    "*": "recommended",
+    "=": "tied with the best",
+    ">": "on the front of score and latency",
+    "x": "weights dropped, so it cannot be exported",
+    "!": "leaky: copies of photos cross its splits, so its scores are too high",
 }
 
 
-def short_backbones(names: str) -> str:
-    parts = names.split("+")
-    return parts[0].partition(".")[0] if len(parts) == 1 else f"{len(parts)} backbones"
+def print_table(table: pd.DataFrame, spare: Sequence[int] | None = None) -> list[str]:
+    """Print a table that fits the terminal, and give the headings of the columns left out.
+
+    `spare` are the places of the columns that may be left out, in that order; by default all but
+    the first, from the right. A pipe gets everything.
+    """
+    console = Console(force_jupyter=False)
+    headings = [printable(name).split("\n") for name in table.columns]
+    cells = [[_cell(cell) for cell in column] for _, column in table.items()]
+    is_numeric = [_is_numeric(column) for _, column in table.items()]
+    widths = {
+        place: max(map(cell_len, (*heading, *column)))
+        for place, (heading, column) in enumerate(zip(headings, cells, strict=True))
+    }
+    if console.is_terminal:
+        spare = range(len(widths) - 1, 0, -1) if spare is None else spare
+        widths = _fitted(widths, is_numeric, list(spare), console.width)
+
+    def line(texts: Sequence[str]) -> str:
+        aligned = (_aligned(texts[place], widths[place], is_numeric[place]) for place in widths)
+        return (" " * _GAP).join(aligned).rstrip()
+
+    height = max((len(headings[place]) for place in widths), default=0)
+    for row in range(-height, 0):
+        texts = [heading[row] if -row <= len(heading) else "" for heading in headings]
+        console.print(Text(line(texts), "bold"), soft_wrap=True)
+    # Rich's own tables take a second for each thousand rows.
+    console.file.writelines(f"{line(row)}\n" for row in zip(*cells, strict=True))
+    return [" ".join(heading) for place, heading in enumerate(headings) if place not in widths]
 
 
-def _print(columns: Sequence[Column], rows: Sequence[Sequence[str]], least: int) -> None:
-    console = Console()
-    if not console.is_terminal:
-        console.width = _PIPED_WIDTH
-    widths = [
-        2 + max(len(line) for cell in (str(column.header), *cells) for line in cell.split("\n"))
-        for column, *cells in zip(columns, *rows, strict=True)
+def _cell(cell: object) -> str:
+    if is_list(cell):
+        return " ".join(map(_cell, cell))  # type: ignore[call-overload]
+    if pd.isna(cell):
+        return ""
+    if isinstance(cell, numbers.Real) and not isinstance(cell, numbers.Integral):
+        return format(cell, ".0f" if 1e4 <= abs(cell) < 1e15 else ".4g")
+    return one_line(cell)
+
+
+def _is_numeric(column: pd.Series) -> bool:
+    """Numbers that are already formatted count too."""
+    if column.dtype.kind != "O":
+        return column.dtype.kind in "iuf"
+    return all(
+        isinstance(cell, str) and not cell.strip("+-.%,0123456789") for cell in column.dropna()
+    )
+
+
+def _fitted(
+    widths: dict[int, int], is_numeric: Sequence[bool], spare: list[int], room: int
+) -> dict[int, int]:
+    """Cut the widest text, then leave columns out, then cut text further. No number is cut."""
+
+    def capped(most: int) -> dict[int, int]:
+        return {p: width if is_numeric[p] else min(width, most) for p, width in widths.items()}
+
+    def fits(most: int) -> bool:
+        return sum(capped(most).values()) + _GAP * (len(widths) - 1) <= room
+
+    while spare and not fits(_LEAST_TEXT):
+        widths = {place: width for place, width in widths.items() if place != spare[0]}
+        spare = spare[1:]
+    return capped(next((most for most in range(room, 1, -1) if fits(most)), 1))
+
+
+def _aligned(text: str, width: int, right: bool) -> str:
+    if (gap := width - cell_len(text)) < 0:
+        return set_cell_size(text, width - 1) + "…"
+    return " " * gap + text if right else text + " " * gap
+
+
+def print_leaderboard(board: pd.DataFrame, extra: Sequence[str] = ()) -> None:
+    """`extra` names columns to show besides the usual ones."""
+    rows, marks = board.to_dict("records"), _marks(board)
+    width = max(map(len, marks), default=0)
+    ids = [f"{mark:<{width}} {row['model_id'][:8]}" for mark, row in zip(marks, rows, strict=True)]
+    columns = {"model_id": (f"{'':{width}} model", ids)}
+    if "run" in board:
+        columns["run"] = ("run", _telling_ends(board["run"].tolist()))
+    for key, name in (("kind", kind_of), ("backbone", backbone_of), ("depth", depth_of)):
+        columns[key] = (key, [name(row) for row in rows])
+    for key in extra:
+        if key not in columns and key not in _NUMBERS:
+            columns[key] = (key, board[key].tolist())
+    for key, (heading, form) in _NUMBERS.items():
+        if board[key].notna().any():
+            columns[key] = (heading, ["" if pd.isna(x) else format(x, form) for x in board[key]])
+    keys = list(columns)
+    spare = [keys.index(key) for key in _SPARE if key in keys and key not in extra]
+    spare += [place for place in range(len(keys) - 1, 0, -1) if place not in spare]
+    print_table(pd.DataFrame(dict(columns.values())), spare)
+
+
+def legend(board: pd.DataFrame) -> str:
+    """What the marks in these rows mean."""
+    used = set("".join(_marks(board)))
+    return "\n".join(f"{mark} {meaning}" for mark, meaning in _MARKS.items() if mark in used)
+
+
+def _marks(board: pd.DataFrame) -> list[str]:
+    """Each mark has a place of its own, so that the eye can run down it."""
+    is_dropped = (board["status"] == "complete") & ~board["exportable"]
+    flags = [board["recommended"], board["tied"], board["on_front"], is_dropped, board["leaky"]]
+    places = [
+        [mark if is_set else " " for is_set in flag]
+        for mark, flag in zip(_MARKS, flags, strict=True)
+        if flag.any()
     ]
-    count = len(columns)
-    while count > least and sum(widths[:count]) - 2 > console.width:
-        count -= 1
-    table = Table(*columns[:count], box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row[:count]))
-    console.print(table)
+    return ["".join(row) for row in zip(*places, strict=True)] or [""] * len(board)
 
 
-def print_leaderboard(board: pd.DataFrame, extra: str | None = None) -> None:
-    """`extra` names a column to show besides the usual ones."""
-    usual = {*_NUMBERS, "model_id", "kind", "backbone", "depth"}
-    numbers = ({extra: (extra, "")} if extra and extra not in usual else {}) | _NUMBERS
-    columns = [Column("  model", no_wrap=True), *map(Column, ("kind", "backbone", "depth"))]
-    columns += [Column(title, justify="right", no_wrap=True) for title, _ in numbers.values()]
-    rows = []
-    for row in board.to_dict("records"):
-        kind = row["kind"] if row["status"] == "complete" else row["status"]
-        rows.append(
-            [
-                f"{'*' if row['recommended'] else ' '} {row['model_id'][:8]}",
-                f"{kind} of {len(row['members'])}" if len(row["members"]) else kind,
-                short_backbones(row["backbone"]),
-                "mixed" if "+" in row["depth"] else row["depth"],
-                *(
-                    "" if pd.isna(row[key]) else format(row[key], form)
-                    for key, (_, form) in numbers.items()
-                ),
-            ]
-        )
-    _print(columns, rows, least=7)
-
-
-def print_predictions(table: pd.DataFrame) -> None:
-    rows = [
-        [row.path, row.label, f"{row.confidence:.3f}"]
-        if pd.isna(row.error)
-        else [row.path, f"({row.error})", ""]
-        for row in table[["path", "label", "confidence", "error"]].itertuples()
-    ]
-    columns = [
-        Column("path", overflow="fold"),
-        Column("label"),
-        Column("confidence", justify="right"),
-    ]
-    _print(columns, rows, least=3)
+def _telling_ends(runs: Sequence[str]) -> list[str]:
+    """The folders' own names, where those tell the runs apart."""
+    ends = {run: run.rstrip("/").rpartition("/")[2] for run in runs}
+    return [ends[run] for run in runs] if len(set(ends.values())) == len(ends) else list(runs)
 
 
 def print_ending(board: pd.DataFrame, run: str, images: str) -> None:
     """The top rows, the recommended model's test score, and what to type next."""
-    contenders = board[(board["status"] == "complete") & (board["kind"] != "member")]
+    ranked = contenders(board).reset_index(drop=True)
     # The best of every kind is shown, however many single models rank above it.
-    shown = (contenders.groupby("kind").cumcount() == 0) | (contenders.index < 5)
+    shown = ranked[(ranked.groupby("kind").cumcount() == 0) | (ranked.index < 5)]
     print()
-    print_leaderboard(contenders[shown])
+    print_leaderboard(shown)
     trials = board.loc[board["kind"] == "single", "status"]
     counts = ", ".join(f"{count} {status}" for status, count in trials.value_counts().items())
     best = board[board["recommended"]].iloc[0]
-    run = printable(shlex.quote(run))
-    print(
-        f"\nTrials: {len(trials)} ({counts}).\n"
-        f"Recommended (*): {best['model_id']}, chosen on the validation split.\n"
+    leaky = "LEAKY: copies of photos cross the splits, so every score is too high.\n"
+    page, run = one_line(f"{run.rstrip('/')}/report.html"), one_line(shlex.quote(run))
+    sys.stdout.write(
+        f"\n{legend(shown)}\n\nTrials: {len(trials)} ({counts}).\n"
+        f"Recommended (*): {best['model_id']}, chosen without the test split.\n"
         f"Test accuracy {best['test_accuracy']:.3f} (95% interval "
         f"{best['test_accuracy_low']:.3f} to {best['test_accuracy_high']:.3f}), "
-        f"macro-F1 {best['test_macro_f1']:.3f}.\n\n"
+        f"macro-F1 {best['test_macro_f1']:.3f}.\n{leaky if best['leaky'] else ''}"
+        f"Report: {page}\n\n"
         f"Next:\n  podium leaderboard {run}\n"
-        f"  podium predict {run} {printable(shlex.quote(images))}"
+        f"  podium predict {run} {one_line(shlex.quote(images))}\n"
+        f"  podium export {run} --to BUNDLE\n"
     )

@@ -1,12 +1,15 @@
 """Users' text, made safe for a terminal and for a spreadsheet."""
 
 import re
+from typing import TYPE_CHECKING
 
-import pandas as pd
+if TYPE_CHECKING:
+    import pandas as pd
 
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+# Control characters but the line feed, those that reorder a line, and halves of surrogate pairs.
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # A spreadsheet would run such a cell. A signed number is harmless.
-_FORMULA = re.compile(r"^(?![-+]\d+\.?\d*$)[-+=@\t\r]")
+_FORMULA = re.compile(r"(?![-+]\d+\.?\d*\Z)(?:[\t\r]|\s*[-+=@])")
 
 
 def printable(text: object) -> str:
@@ -14,11 +17,25 @@ def printable(text: object) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
-def to_csv(table: pd.DataFrame) -> str:
-    """Text that starts like a formula gets a leading apostrophe."""
+def one_line(text: object) -> str:
+    return printable(text).replace("\n", "\\n")
 
-    def inert(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
-    text = {name: table[name].map(inert) for name in table if table[name].dtype.kind == "O"}
-    return str(table.assign(**text).to_csv(index=False))
+def is_list(cell: object) -> bool:
+    return isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) > 0
+
+
+def to_csv(table: "pd.DataFrame") -> str:
+    """Text that starts like a formula gets a leading apostrophe. A list is joined by spaces."""
+    table = table.copy(deep=False)
+    for place, dtype in enumerate(table.dtypes):
+        if dtype.kind == "O":
+            column = table.iloc[:, place]
+            table.isetitem(place, [_inert(cell) for cell in column.to_numpy(object)])
+    return str(table.to_csv(index=False, header=[_inert(name) for name in table.columns]))
+
+
+def _inert(cell: object) -> object:
+    if not isinstance(cell, str) and is_list(cell):
+        cell = " ".join(map(str, cell))  # type: ignore[call-overload]
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell

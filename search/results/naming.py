@@ -1,0 +1,31 @@
+"""What a leaderboard row is called, in the terminal and in the report."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+
+def short_backbones(names: str) -> str:
+    parts = names.split("+")
+    return parts[0].partition(".")[0] if len(parts) == 1 else f"{len(parts)} backbones"
+
+
+def backbone_of(row: Mapping[str, Any]) -> str:
+    return short_backbones(row["backbone"]) if pd.notna(row["backbone"]) else ""
+
+
+def depth_of(row: Mapping[str, Any]) -> str:
+    return "" if pd.isna(row["depth"]) else "mixed" if "+" in row["depth"] else str(row["depth"])
+
+
+def method_of(row: Mapping[str, Any]) -> str:
+    """The kind, with what tells its variants apart."""
+    variants = [row[key] for key in ("voting", "meta_model") if pd.notna(row[key])]
+    return f"{row['kind']} ({', '.join(variants)})" if variants else str(row["kind"])
+
+
+def kind_of(row: Mapping[str, Any]) -> str:
+    if row["status"] != "complete":
+        return str(row["status"])
+    return f"{method_of(row)} of {len(row['members'])}" if len(row["members"]) else row["kind"]
