@@ -49,6 +49,7 @@ class Jobs:
             folder = Path(scratch, "request")
             folder.mkdir()
             for file, text in files.items():
+                (folder / file).parent.mkdir(exist_ok=True)
                 (folder / file).write_text(text, encoding="utf-8")
             self._client.submit_job(
                 entrypoint=f"python -m {module} {job_id}",

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TextIO
 
 from ..spaces.errors import InputError, PodiumError
-from .session import Session, ready_for_ray
+from .session import Session, disconnect, ready_for_ray
 
 PACKAGES = ("search", "cluster", "trainables", "spaces")
 TOKEN_ADVICE = (
@@ -70,4 +70,4 @@ def joined(address: str, log: TextIO, metadata: Mapping[str, str]) -> Iterator[S
             dashboard = context.dashboard_url
             yield Session(f"http://{dashboard}" if dashboard else None, Path(scratch), False)
         finally:
-            ray.shutdown()
+            disconnect()

@@ -14,7 +14,7 @@ import psutil
 
 from .janitor import end, janitor, ray_processes
 from .resources import Slots
-from .session import Session, environment, ready_for_ray
+from .session import Session, disconnect, environment, ready_for_ray
 
 # Ray would wait a minute for a dashboard that has failed.
 DASHBOARD_SECONDS = 15
@@ -86,10 +86,8 @@ def _token(scratch: Path) -> dict[str, str]:
 
 def _shut_down(scratch: Path) -> None:
     """`ray.shutdown` leaves busy workers to notice for themselves, so they are ended here."""
-    import ray
-
     started = ray_processes(psutil.Process(), scratch)
     try:
-        ray.shutdown()
+        disconnect()
     finally:
         end(started)

@@ -1,5 +1,6 @@
 """What a local Ray and a joined cluster have in common."""
 
+import gc
 import logging
 import os
 import sys
@@ -67,6 +68,19 @@ def ready_for_ray(log: TextIO) -> Iterator[None]:
             yield
         finally:
             _point_loggers_at(terminal)
+
+
+def disconnect() -> None:
+    """A reference that another thread collects while Ray shuts down would end this process."""
+    import ray
+
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        ray.shutdown()
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def _point_loggers_at(stream: TextIO) -> None:

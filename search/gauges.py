@@ -35,7 +35,7 @@ class Gauges:
         if clock.left < math.inf:
             self._left.set(max(0, clock.left))
         if best := min((r for r in records if r.is_contender), key=lambda r: r.loss, default=None):
-            self._loss.set(best.loss)
+            self._loss.set(best.val["log_loss"])
             self._accuracy.set(best.val["accuracy"])
         since = max(self._started, time.time() - WINDOW_SECONDS)
         epochs = sum(r.epochs_trained for r in records if r.finished_at.timestamp() > since)

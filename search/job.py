@@ -1,10 +1,15 @@
 """What passes between the driver and a worker. None of it needs torch."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from ..cluster.resources import Slots
+from ..spaces.choices import ENSEMBLES
+from ..spaces.plugins import Plugin
 from ..spaces.settings import Settings
 from ..trainables.data.cache import Cache
 from ..trainables.data.corpus import Corpus
@@ -26,9 +31,24 @@ class Assignment:
     exchange: Exchange | None = None
     # By default each machine's own.
     cache: Cache | None = None
+    plugins: tuple[Plugin, ...] = ()
 
 
 @dataclass(frozen=True)
+class Draw:
+    """The training samples of one member of an ensemble, or of one fold."""
+
+    kind: str
+    index: int
+    count: int
+    seed: int
+
+    def of(self, corpus: Corpus) -> np.ndarray:
+        groups = corpus.groups[corpus.train]
+        return ENSEMBLES.load(self.kind)().rows(groups, self.index, self.count, self.seed)
+
+
+@dataclass(frozen=True, repr=False)
 class Job:
     settings: Settings
     trunk: Trunk
@@ -37,6 +57,15 @@ class Job:
     # Names the training rows and their weights.
     rows: str
     kind: str = SINGLE
+    # By default, all of the training split.
+    draw: Draw | None = None
+    metric: str = "log_loss"
+    # Cross-validated over this many folds, and trained to its last epoch.
+    folds: int = 0
+    # Part of an experiment: it is never pruned, and is stored only if it trains to its end.
+    is_fixed: bool = False
+    # For Tune's callbacks.
+    reports_epochs: bool = False
     # The model whose weights this one starts from.
     parent: str | None = None
     keep: tuple[str, ...] = ()
@@ -48,17 +77,31 @@ class Job:
     # From 1 up, this job trains nothing: it helps the model's own job to compute the features.
     helper: int = 0
 
-    @property
+    @cached_property
     def model_id(self) -> str:
-        # The precision is left out, so that other hardware does not train a model again.
-        source = self.trunk.model_dump(exclude={"precision"})
-        return fingerprint(self.settings.model_dump(), source, self.seed, self.rows, self.parent)
+        """Defaults are left out, so that a setting which is added later changes no id.
+
+        So is the precision, so that other hardware does not train a model again.
+        """
+        return fingerprint(
+            self.settings.model_dump(exclude_defaults=True),
+            self.settings.plugins,
+            self.trunk.content | {"precision": None},
+            [self.seed, self.rows, self.parent, self.metric, self.folds],
+            self.draw and [*astuple(self.draw), ENSEMBLES.plugin(self.draw.kind)],
+        )
 
     @property
     def label(self) -> str:
         """Unique among the jobs that run at one time."""
         work = f"features-{self.helper}" if self.helper else self.settings.depth
         return f"{self.settings.backbone}/{work}/{self.model_id}"
+
+    def __repr__(self) -> str:
+        return self.label
+
+    def samples(self, corpus: Corpus) -> np.ndarray:
+        return self.draw.of(corpus) if self.draw else corpus.train
 
     def record(self, **outcome: Any) -> Record:
         return Record(
@@ -68,6 +111,8 @@ class Job:
             settings=self.settings,
             trunk=self.trunk,
             parent=self.parent,
+            metric=self.metric,
+            plugins=self.settings.plugins,
             **outcome,
         )
 
@@ -78,3 +123,4 @@ class Report:
 
     if_pruned: Record
     history: list[dict[str, float]]
+    is_rung: bool = True

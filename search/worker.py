@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import lru_cache, partial
 from typing import Any
@@ -16,17 +16,16 @@ from ..cluster import storage
 from ..trainables.data.cache import Cache
 from ..trainables.data.packing import Packer
 from ..trainables.devices import default_device
-from ..trainables.fingerprints import fingerprint
 from ..trainables.metrics import calibrated, fit_temperature, scores
 from ..trainables.models.network import Network
-from ..trainables.models.profiling import megabytes, profile, seconds_of
-from ..trainables.models.trunk import Cost
+from ..trainables.models.profiling import frozen_costs, own_cost, profile
 from ..trainables.training.evaluation import logits_of, standardize
 from ..trainables.training.feeds import Feed
 from ..trainables.training.loop import Examples, Fit
 from ..trainables.training.team import SOLO, Team
 from ..trainables.training.workbench import Workbench
 from .job import Assignment, Job
+from .judging import judge
 from .runs.folder import CHECKPOINT_SECONDS, Predictions
 from .runs.record import Record
 
@@ -37,6 +36,8 @@ log = logging.getLogger("podium")
 
 class Worker:
     def __init__(self, assignment: Assignment) -> None:
+        for plugin in assignment.plugins:
+            plugin.load()
         self.run, self.corpus = assignment.run, assignment.corpus
         self._slots = slots = assignment.slots
         self.device = default_device(allow_gpu=slots.gpus > 0)
@@ -58,13 +59,19 @@ class Worker:
             torch.cuda.empty_cache()
         return network, feed
 
-    def start(self, job: Job, train: Examples, team: Team = SOLO) -> "Training":
+    def start(self, job: Job, team: Team = SOLO, weights: np.ndarray | None = None) -> "Training":
         """From the job's checkpoint, if a worker before this one left one."""
         started = time.time()
         network, feed = self.prepare(job)
         deadline = max(job.deadline, time.time() + ESSENTIAL_SECONDS * job.is_essential)
-        val, held_out = self.examples(self.corpus.val), len(self.corpus.held_out)
-        fit = Fit(network, feed, train, val, job.seed, deadline, held_out, team)
+        train, val = (
+            self.examples(job.samples(self.corpus), weights),
+            self.examples(self.corpus.val),
+        )
+        metric = None if job.folds else job.metric
+        fit = Fit(
+            network, feed, train, val, job.seed, deadline, len(self.corpus.scored), team, metric
+        )
         if checkpoint := self.run.checkpoint(job.model_id):
             fit.resume(load(checkpoint))
         elif job.parent:
@@ -82,21 +89,13 @@ class Worker:
         network.restore(load(self.run.weights(job.model_id)))
         return logits_of(network, feed, samples)
 
-    @torch.no_grad()
-    def costs(self, job: Job, network: Network) -> dict[str, Cost]:
-        """The frozen halves go under the trunk's name, since other models share them."""
+    def measure(self, job: Job, network: Network) -> dict[str, Any]:
+        """The fields of a record that say what its model costs."""
         is_measured = job.profile.image_size == job.trunk.image_size
         measured = job.profile if is_measured else self._profile(job.trunk)
-        halves = {"lower": measured.lower, "upper": measured.upper}
-        frozen = {"head": 2, "tail": 1, "full": 0}[job.settings.depth]
-        trunk = fingerprint(job.trunk.model_dump())
-        costs = {f"{trunk}/{name}": halves.pop(name) for name in list(halves)[:frozen]}
-
-        head_input = self.bench.blank(job.trunk).select(network.head_taps)
-        head_seconds = seconds_of(lambda: network.eval()(head_input), self.device)
-        latency = 1e3 * head_seconds + sum(half.latency_ms for half in halves.values())
-        own = Cost(latency_ms=latency, size_mb=megabytes(network.own_tensors().values()))
-        return costs | {job.model_id: own}
+        own = {job.model_id: own_cost(network, self.bench.blank(job.trunk), measured)}
+        frozen = frozen_costs(job.trunk, measured, job.settings.depth)
+        return {"costs": frozen | own, "feature_ms": 1e3 * measured.seconds}
 
 
 def log_to_stderr() -> None:
@@ -116,6 +115,8 @@ class Training:
     fit: Fit
     team: Team
     feature_seconds: float
+    # Spent on cross-validating it.
+    folds_seconds: float = 0.0
 
     def __iter__(self) -> Iterator[int]:
         unsaved = 0.0
@@ -137,32 +138,39 @@ class Training:
         """The record of the best epoch so far."""
         corpus = self.worker.corpus
         labels = corpus.labels[corpus.val]
-        temperature = fit_temperature(self.fit.val_logits, labels)
+        if "val" not in outcome:
+            outcome["temperature"] = temperature = fit_temperature(self.fit.val_logits, labels)
+            outcome["val"] = scores(calibrated(self.fit.val_logits, temperature), labels)
         return self.job.record(
-            temperature=temperature,
-            val=scores(calibrated(self.fit.val_logits, temperature), labels),
             epochs_trained=len(self.fit.history),
             best_epoch=self.fit.best_epoch,
             feature_seconds=self.feature_seconds,
-            fit_seconds=sum(epoch.seconds for epoch in self.fit.history),
+            fit_seconds=self.folds_seconds + sum(epoch.seconds for epoch in self.fit.history),
             **outcome,
         )
 
-    def commit(self, extra: Mapping[str, np.ndarray] | None = None, **outcome: Any) -> None:
-        """`extra` gives further roles, and the samples to predict for each."""
-        corpus = self.worker.corpus
-        logits = {"shipped": np.concatenate([self.fit.val_logits, self.logits(corpus.test)])}
-        roles = {"shipped": corpus.held_out}
-        for role, samples in (extra or {}).items():
-            if len(samples):
-                roles[role], logits[role] = samples, self.logits(samples)
-        reason = f"time ran out in epoch {len(self.fit.history)}" if self.fit.out_of_time else ""
-        costs = self.worker.costs(self.job, self.network)
-        record = self.record(status="complete", reason=reason, costs=costs, **outcome)
+    def commit(self, out_of_fold: np.ndarray | None = None, **outcome: Any) -> Record:
+        """`out_of_fold` holds logits for the training split, from models that left them out."""
+        corpus, job, val = self.worker.corpus, self.job, self.fit.val_logits
+        parts = [self.logits(corpus.watched), val, self.logits(corpus.test)]
+        roles = {"shipped": (corpus.scored, np.concatenate(parts))}
+        if len(unseen := np.setdiff1d(corpus.train, job.samples(corpus))):
+            roles["out_of_bag"] = unseen, self.logits(unseen)
+        if out_of_fold is not None:
+            roles["cross_fitted"] = corpus.labelled, np.concatenate([out_of_fold, val])
+        fair_samples, fair_logits = roles.get("cross_fitted", (corpus.val, val))
+        temperature = fit_temperature(fair_logits, corpus.labels[fair_samples])
         predictions = {
-            role: Predictions(
-                corpus.sample_ids[samples], calibrated(logits[role], record.temperature)
-            )
-            for role, samples in roles.items()
+            role: Predictions(corpus.sample_ids[samples], calibrated(logits, temperature))
+            for role, (samples, logits) in roles.items()
         }
+        record = self.record(
+            status="complete",
+            reason=f"time ran out in epoch {len(self.fit.history)}" * self.fit.out_of_time,
+            temperature=temperature,
+            **judge(corpus, predictions, job.metric),
+            **self.worker.measure(job, self.network),
+            **outcome,
+        )
         self.worker.run.commit(record, save(self.network.snapshot()), predictions, self.history)
+        return record

@@ -10,6 +10,7 @@ import yaml
 from .domains import Choice, Domain, When
 from .errors import InputError, suggestion
 from .parsing import assemble, parse_entries
+from .plugins import Plugin, read_plugin
 from .space import Space
 
 BUILTIN = {path.stem: path for path in sorted(Path(__file__).with_name("builtin").glob("*.yaml"))}
@@ -19,14 +20,40 @@ Overrides = Mapping[str, Any] | Sequence[str]
 
 def load_space(name_or_file: str | Path = "auto", overrides: Overrides = ()) -> Space:
     """Load a built-in space or a YAML file. Overrides are a mapping, or `KEY=VALUE` strings."""
-    parsed = _read(str(name_or_file))
-    if not isinstance(overrides, Mapping):
-        overrides = dict(_assignment(text) for text in overrides)
-    parsed |= _anchored(parse_entries(overrides, "--set"), Path.cwd())
-    return assemble(parsed, str(name_or_file))
+    overrides, plugins = _mapping(overrides), dict[str, Plugin]()
+    _load_plugins(overrides, Path.cwd(), plugins)
+    parsed = _layered(_read(str(name_or_file), plugins), overrides, "--set", Path.cwd())
+    return assemble(parsed, tuple(plugins.values()), str(name_or_file))
 
 
-def _read(name_or_file: str) -> dict[str, Any]:
+def override(overrides: Overrides, key: str, value: Any) -> Overrides:
+    """With one more, if it has a value."""
+    return overrides if value is None else _mapping(overrides) | {key: value}
+
+
+def _mapping(overrides: Overrides) -> dict[str, Any]:
+    return dict(overrides if isinstance(overrides, Mapping) else map(_assignment, overrides))
+
+
+def _load_plugins(entries: dict[str, Any], folder: Path, plugins: dict[str, Plugin]) -> None:
+    """They come first, since the other keys may name what they add."""
+    named = entries.pop("plugins", None) or []
+    for file in named if isinstance(named, list) else [named]:
+        plugin = read_plugin(str(file), folder)
+        if plugins.setdefault(plugin.name, plugin) != plugin:
+            raise InputError(f"plugins: two different files are named {plugin.file}")
+        plugin.load()
+
+
+def _layered(
+    below: dict[str, Any], entries: Mapping[str, Any], origin: str, folder: Path
+) -> dict[str, Any]:
+    # A backbone that the user names is never skipped.
+    named = {"search.skip_unavailable": False} if "backbone" in entries else {}
+    return below | named | _anchored(parse_entries(entries, origin), folder)
+
+
+def _read(name_or_file: str, plugins: dict[str, Plugin]) -> dict[str, Any]:
     path = BUILTIN.get(name_or_file, Path(name_or_file).expanduser())
     if not path.is_file():
         raise InputError(
@@ -43,8 +70,9 @@ def _read(name_or_file: str) -> dict[str, Any]:
             raise InputError(
                 f'{name_or_file}: extends: no built-in space "{base}"; {suggestion(base, BUILTIN)}'
             )
-        inherited = _read(base)
-    return inherited | _anchored(parse_entries(entries, name_or_file), path.parent)
+        inherited = _read(base, plugins)
+    _load_plugins(entries, path.parent, plugins)
+    return _layered(inherited, entries, name_or_file, path.parent)
 
 
 def _assignment(text: str) -> tuple[str, Any]:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
-
-from pydantic import Field
+from typing import Any
 
 from .domains import Domain, Leaf, branch, leaves
-from .settings import DEPTHS, Depth, Frozen, Precision, Settings
+from .options import Options
+from .plugins import Plugin
+from .settings import DEPTHS, Depth, Settings
 
 AUTO = "auto"
 # Settings that may be left to the planner, which knows the hardware, the data and the budget.
@@ -16,32 +16,12 @@ PLANNED = ("backbone", "image_size", "views")
 AUTO_SIZE = 224
 
 
-class SearchOptions(Frozen):
-    sampler: Literal["tpe", "random"] = Field("tpe", description="How settings are proposed")
-    pruning: bool = Field(True, description="Whether ASHA stops trials that lag")
-    precision: Precision | Literal["auto"] = Field("auto", description="The backbone's arithmetic")
-    workers: int = Field(0, ge=0, description="Most trials at once; 0 for all that fit")
-
-
-class EnsembleOptions(Frozen):
-    """The size of each ensemble; 0 leaves it out."""
-
-    bagging: int = Field(6, ge=0, le=1000, description="Members, each on a bootstrap sample")
-    boosting: int = Field(3, ge=0, le=1000, description="Most SAMME rounds")
-    stacking: int = Field(6, ge=0, le=1000, description="Most models under the meta-model")
-    greedy: int = Field(20, ge=0, le=1000, description="Steps of greedy selection")
-
-
-class Options(Frozen):
-    search: SearchOptions = SearchOptions()
-    ensembles: EnsembleOptions = EnsembleOptions()
-
-
 @dataclass(frozen=True)
 class Space:
     # Ordered so that a setting comes after those that it depends on.
     domains: dict[str, Domain]
     options: Options
+    plugins: tuple[Plugin, ...] = ()
 
     def extremes(self, key: str) -> list[Any]:
         """Every listed value of a setting, and the ends of its ranges."""
@@ -68,12 +48,28 @@ class Space:
             if key not in values:
                 value = pick(*branch(key, domain, values))
                 values[key] = planned[key] if value == AUTO and key in PLANNED else value
-        return Settings(**values)
+        return _consistent(values)
 
     def first(self, planned: Mapping[str, Any]) -> Settings:
         """The settings that a search tries first."""
         return self.draw(planned, lambda _, leaf: leaf.start)
 
+    def varied(self, base: Settings, changes: Mapping[str, Any]) -> Settings:
+        """`base` with changes. A setting whose condition they turn goes back to its start."""
+        before, values = base.model_dump(), dict[str, Any]()
+        for key, domain in self.domains.items():
+            name, leaf = branch(key, domain, values)
+            has_turned = name != branch(key, domain, before)[0] and leaf.start != AUTO
+            values[key] = changes.get(key, leaf.start if has_turned else before[key])
+        return _consistent(values)
+
     def to_yaml(self) -> dict[str, Any]:
         settings = {key: self.domains[key].to_yaml() for key in Settings.model_fields}
-        return settings | self.options.model_dump()
+        plugins = {"plugins": [plugin.file for plugin in self.plugins]}
+        return settings | self.options.to_yaml() | plugins
+
+
+def _consistent(values: Mapping[str, Any]) -> Settings:
+    """Below depth `full` the earlier stages are frozen, and can have no attention."""
+    has_stages = values["depth"] == "full" and values["attention"] != "none"
+    return Settings(**{**values, **({} if has_stages else {"attention_at": "last"})})

@@ -12,6 +12,7 @@ import psutil
 
 PODIUM = str(Path(sys.executable).with_name("podium"))
 TINY = ["backbone=test_resnet", "weights=random", "image_size=32", "search.precision=fp32"]
+TINY += ["search.cross_validation=never"]
 NO_MEMBERS = ["ensembles.bagging=0", "ensembles.boosting=0"]
 NO_NETWORK = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 

@@ -1,7 +1,10 @@
 """The device that a worker uses, and the precision that is fastest on it."""
 
+import platform
+import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -25,6 +28,14 @@ def default_device(allow_gpu: bool = True) -> torch.device:
     return torch.device("cpu")
 
 
+def device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    info, threads = Path("/proc/cpuinfo"), torch.get_num_threads()
+    named = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
+    return f"{named[1] if named else platform.machine()}, {threads} thread{'s' * (threads > 1)}"
+
+
 def gpu_sizes() -> list[float]:
     """The memory of each GPU that torch can use, in bytes."""
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
@@ -37,6 +48,11 @@ def fastest_precision(device: torch.device) -> Precision:
         generation = torch.cuda.get_device_capability(device)[0]
         return "bf16" if generation >= 8 else "fp16" if generation >= 7 else "fp32"
     return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
+
+
+def serving_precision(trained_in: Precision, device: torch.device) -> Precision:
+    """Half precision is kept only where the device is made for it."""
+    return trained_in if trained_in == fastest_precision(device) else "fp32"
 
 
 def autocast(device: torch.device, precision: Precision) -> AbstractContextManager[object]:

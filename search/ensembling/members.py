@@ -1,160 +1,134 @@
-"""The bagging members and boosting rounds of a sweep, and what each Train worker does of them."""
+"""The members and rounds that a sweep trains for its ensembles, and how a worker trains them."""
 
-import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
+from ...spaces.choices import ENSEMBLES
 from ...spaces.settings import Settings
-from ...trainables.ensembles.bagging import bootstrap
 from ...trainables.ensembles.boosting import samme_round
+from ...trainables.ensembles.method import is_trained
 from ...trainables.fingerprints import fingerprint
-from ...trainables.models.trunk import Trunk
 from ...trainables.training.embedding import OutOfTime
 from ...trainables.training.evaluation import Diverged
-from ...trainables.training.loop import Examples
 from ...trainables.training.team import SOLO, Team
-from ..job import Job
+from ..job import Draw, Job
 from ..planning.plan import Plan
-from ..runs.record import MEMBER, SINGLE, Record
+from ..runs.record import MEMBER, Record
 from ..worker import Training, Worker
 
 # A worker's share of a batch is worth the exchange of gradients only if it is this large.
 LEAST_PHOTOS_EACH = 4
+# The settings that an ensemble's members take in turn.
+Lineup = tuple[Settings, ...]
 
 
 @dataclass(frozen=True)
 class Members:
-    settings: Settings
+    lineups: tuple[Lineup, ...]
     train_count: int
-    bag: list[Job]
-    rounds: list[Job]
+    # Each ensemble's kind and members. Ensembles may have members in common.
+    ensembles: list[tuple[str, list[Job]]]
+
+    @classmethod
+    def of(cls, plan: Plan, lineups: Iterable[Lineup]) -> "Members":
+        lineups, asked = tuple(dict.fromkeys(lineups)), plan.space.options.ensembles
+        ensembles = []
+        for kind in filter(is_trained, asked.sizes):
+            method = ENSEMBLES.load(kind)
+            count = min(asked.largest(kind), plan.wishes.limits.max_members or 1000)
+            casts = lineups
+            if not method.has_prefixes:
+                # The folds of one bag hold one model, and each needs a group of its own.
+                casts = tuple(dict.fromkeys((each,) for lineup in lineups for each in lineup))
+                count = min(count, len(set(plan.corpus.groups[plan.corpus.train])))
+            for cast in casts if count > (not method.has_prefixes) else ():
+                ensembles.append((kind, [_job(plan, kind, cast, i, count) for i in range(count)]))
+        return cls(lineups, plan.corpus.train_count, ensembles)
+
+    @cached_property
+    def chains(self) -> list[list[Job]]:
+        """Those that train one after the other."""
+        return [jobs for kind, jobs in self.ensembles if ENSEMBLES.load(kind).is_sequential]
+
+    @cached_property
+    def bag(self) -> list[Job]:
+        """Those that train side by side."""
+        apart = (jobs for kind, jobs in self.ensembles if not ENSEMBLES.load(kind).is_sequential)
+        return list({(j.settings, j.draw): j for jobs in apart for j in jobs}.values())
 
     def unfinished(self, find: Callable[[str], Record | None]) -> int:
-        """How many are still to train. A failed or useless round is the last."""
-        rounds = [find(job.model_id) for job in self.rounds]
-        has_ended = any(each and (each.status == "failed" or not each.vote) for each in rounds)
-        bag = [find(job.model_id) for job in self.bag]
-        return bag.count(None) + (0 if has_ended else rounds.count(None))
+        """How many are still to train. A failed or useless round is the last of its chain."""
+        count = [find(job.model_id) for job in self.bag].count(None)
+        for chain in self.chains:
+            rounds = [find(job.model_id) for job in chain]
+            if not any(each and (each.status == "failed" or not each.vote) for each in rounds):
+                count += rounds.count(None)
+        return count
+
+    @property
+    def _are_heads(self) -> bool:
+        return all(each.depth == "head" for lineup in self.lineups for each in lineup)
+
+    def _team(self, workers: int) -> int:
+        # A bootstrap sample of groups can be smaller than the training set.
+        sizes = [each.batch_size for lineup in self.lineups for each in lineup]
+        return max(1, min(workers, min(*sizes, self.train_count // 2) // LEAST_PHOTOS_EACH))
 
     def round_team(self, workers: int) -> int:
         """How many workers train each boosting round together."""
-        # A bootstrap sample of groups can be smaller than the training set.
-        batch = min(self.settings.batch_size, self.train_count // 2)
-        most = 2 if self.settings.depth == "head" else workers
-        return max(1, min(workers, most, batch // LEAST_PHOTOS_EACH))
+        spare = workers // max(1, len(self.chains))
+        return self._team(min(spare, 2) if self._are_heads else spare)
 
     def bag_team(self, workers: int) -> int:
         """One worker for a member, unless members are large and there are workers to spare."""
-        spare = workers // max(1, len(self.bag))
-        return 1 if self.settings.depth == "head" else self.round_team(max(1, spare))
+        return 1 if self._are_heads else self._team(workers // max(1, len(self.bag)))
 
     def useful_workers(self, workers: int) -> int:
-        for_rounds = self.round_team(workers) if self.rounds else 0
+        for_rounds = len(self.chains) * self.round_team(workers)
         return max(1, min(workers, max(len(self.bag) * self.bag_team(workers), for_rounds)))
 
-    def turns(self, workers: int) -> tuple[float, float]:
-        """How long the bag and the rounds take, in fits of one member by one worker."""
+    def seconds(self, alone: Mapping[Settings, float], workers: int) -> float:
+        """How long they all take, given how long each takes one worker."""
 
-        def pace(team: int) -> float:
+        def span(tasks: Sequence[Sequence[Job]], team: int) -> float:
             # A head's step is shorter than the exchange that follows it. Predicting is not shared.
-            return 1 if team == 1 else 2.5 if self.settings.depth == "head" else 0.1 + 1.3 / team
+            pace = 1 if team == 1 else 2.5 if self._are_heads else 0.1 + 1.3 / team
+            each = [sum(alone[job.settings] for job in jobs) for jobs in tasks]
+            return pace * max(sum(each[i :: workers // team]) for i in range(workers // team))
 
-        size = self.bag_team(workers)
-        waves = math.ceil(len(self.bag) / (workers // size))
-        return waves * pace(size), len(self.rounds) * pace(self.round_team(workers))
-
-
-def plan_members(plan: Plan, records: Sequence[Record]) -> Members | None:
-    """Take the settings of the best single model whose members fit in the time that is left.
-
-    If none does, the quickest model's members get fewer epochs. None if not even one fits.
-    Ensembles that an earlier attempt began come first.
-    """
-    seconds = plan.ensembles_deadline - time.time() - plan.train_start
-    names = [entrant.name for entrant in plan.entrants]
-    by_id = {record.model_id: record for record in records}
-    begun = {(r.settings, r.trunk) for r in records if r.kind == MEMBER}
-    for settings, trunk in begun:
-        if settings and trunk and trunk.backbone in names:
-            members = _members(plan, settings, trunk)
-            if members.unfinished(by_id.get):
-                return members
-    singles = [
-        (record, _members(plan, record.settings, record.trunk))
-        for record in sorted(records, key=lambda record: (record.loss, record.model_id))
-        if record.kind == SINGLE
-        and record.is_contender
-        and record.settings
-        and record.trunk
-        and record.trunk.backbone in names
-    ]
-    # A warm-started model's settings were chosen for a start that members do not get.
-    singles = [each for each in singles if not each[0].parent] or singles
-    quickest: tuple[float, Record] | None = None
-    for record, members in singles:
-        epoch = record.fit_seconds / record.epochs_trained
-        if record.ran_out_of_time:
-            epoch = max(epoch, plan.estimate(members.settings).epoch_seconds)
-        epochs = seconds / (epoch * sum(members.turns(plan.slots.count)))
-        if epochs >= (members.settings.epochs if record.ran_out_of_time else record.epochs_trained):
-            return members
-        if quickest is None or epochs > quickest[0]:
-            quickest = epochs, record
-    if quickest and quickest[0] >= 1 and (base := quickest[1]).settings and base.trunk:
-        return _members(
-            plan, base.settings.model_copy(update={"epochs": int(quickest[0])}), base.trunk
-        )
-    return None
+        bag = span([[job] for job in self.bag], self.bag_team(workers))
+        return bag + span(self.chains, self.round_team(workers))
 
 
-def _members(plan: Plan, settings: Settings, trunk: Trunk) -> Members:
-    first = Job(
-        settings=settings,
-        trunk=trunk.model_copy(update={"precision": plan.precision}),
-        profile=plan.entrant(trunk.backbone).profile,
-        seed=plan.seed,
-        rows=plan.corpus.fingerprint,
+def _job(plan: Plan, kind: str, cast: Lineup, index: int, count: int) -> Job:
+    job = plan.job(cast[index % len(cast)])
+    if ENSEMBLES.load(kind).is_sequential:
+        # A round's sample weights come from all the rounds before it.
+        job = replace(job, rows=fingerprint(job.rows, [each.model_dump() for each in cast]))
+    return replace(
+        job,
         kind=MEMBER,
+        seed=int(fingerprint(plan.seed, kind, index)[:12], 16),
+        draw=Draw(kind, index, count, plan.seed),
         deadline=plan.ensembles_deadline - 1,
+        keep=(),
+        share=1.0,
     )
 
-    def jobs(method: str) -> list[Job]:
-        rows = f"{method} of {first.rows}"
-        return [replace(first, seed=seed, rows=rows) for seed in _seeds(plan, method)]
 
-    return Members(settings, plan.corpus.train_count, jobs("bagging"), jobs("boosting"))
-
-
-def _seeds(plan: Plan, method: str) -> list[int]:
-    count = getattr(plan.space.options.ensembles, method)
-    return [int(fingerprint(plan.seed, method, index)[:12], 16) for index in range(count)]
-
-
-def stored_members(plan: Plan, method: str, records: Sequence[Record]) -> list[list[Record]]:
-    """The usable members of each bag or boosting run that any attempt began, in order."""
-    order = {seed: place for place, seed in enumerate(_seeds(plan, method))}
-    usable = [
-        record
-        for record in records
-        if record.kind == MEMBER and record.seed in order and record.status == "complete"
-    ]
-    ensembles: dict[object, list[Record]] = {}
-    for record in sorted(usable, key=lambda record: order[record.seed]):
-        if record.vote > 0:
-            ensembles.setdefault(record.settings, []).append(record)
-    return list(ensembles.values())
-
-
-def _trained(worker: Worker, job: Job, examples: Examples, team: Team) -> Training | None:
+def _trained(
+    worker: Worker, job: Job, team: Team, weights: np.ndarray | None = None
+) -> Training | None:
     """None if the member diverged, or if time left it less than half of its epochs."""
     if team.any(time.time() > job.deadline):
         return None
     try:
         # A worker that gave up on the features alone would leave its team waiting.
-        training = worker.start(replace(job, is_essential=team.size > 1), examples, team)
+        training = worker.start(replace(job, is_essential=team.size > 1), team, weights)
         list(training)
     except Diverged as error:
         if team.rank == 0:
@@ -170,10 +144,8 @@ def train_bag_member(worker: Worker, job: Job, team: Team = SOLO) -> None:
     """A member starts from the pretrained weights alone, and sees no label outside its sample."""
     if team.any(worker.run.has(job.model_id)):
         return
-    corpus = worker.corpus
-    drawn = bootstrap(corpus.groups[corpus.train], job.seed)
-    if (training := _trained(worker, job, worker.examples(drawn), team)) and team.rank == 0:
-        training.commit({"out_of_bag": np.setdiff1d(corpus.train, drawn)})
+    if (training := _trained(worker, job, team)) and team.rank == 0:
+        training.commit()
 
 
 def train_rounds(worker: Worker, jobs: Sequence[Job], team: Team = SOLO) -> None:
@@ -186,7 +158,7 @@ def train_rounds(worker: Worker, jobs: Sequence[Job], team: Team = SOLO) -> None
             if worker.run.record(job.model_id).status != "complete":
                 return
             logits = worker.stored_logits(replace(job, is_essential=True), corpus.train)
-        elif training := _trained(worker, job, worker.examples(corpus.train, weights), team):
+        elif training := _trained(worker, job, team, weights):
             logits = training.logits(corpus.train)
         else:
             return

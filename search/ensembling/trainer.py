@@ -51,15 +51,16 @@ def _work(assignment: Assignment, members: Members) -> None:
     keep_freed_memory()
     log_to_stderr()
     worker = Worker(assignment)
-    size = members.bag_team(workers)
+    size, round_size = members.bag_team(workers), members.round_team(workers)
     bag_team = _teams(rank, size, workers // size)
-    round_team = _teams(rank, members.round_team(workers), 1)
+    round_team = _teams(rank, round_size, min(len(members.chains), workers // round_size))
     try:
         if bag_team:
             for job in members.bag[rank // size :: workers // size]:
                 train_bag_member(worker, job, bag_team)
         if round_team:
-            train_rounds(worker, members.rounds, round_team)
+            for chain in members.chains[rank // round_size :: workers // round_size]:
+                train_rounds(worker, chain, round_team)
     except StorageError as error:
         raise RuntimeError(f"{_STORAGE}{error}") from None
 

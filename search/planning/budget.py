@@ -38,10 +38,13 @@ class Budget(Frozen):
     trials: int | None
 
     @classmethod
-    def of(cls, duration: str | float | None, trials: int | None) -> "Budget":
+    def of(
+        cls, duration: str | float | None, trials: int | None, is_open: bool = False
+    ) -> "Budget":
+        """`is_open` is for work that ends by itself, and needs no default time."""
         if trials is not None and trials < 1:
             raise InputError(f"--trials: {trials} is not above 0")
-        if duration is None and trials is None:
+        if duration is None and trials is None and not is_open:
             duration = DEFAULT_TIME
         return cls(seconds=None if duration is None else parse_duration(duration), trials=trials)
 

@@ -17,7 +17,10 @@ def describe(plan: Plan, clock: Clock, cache: Cache) -> str:
     limits = [f"{clock.budget.trials} trials"] if clock.budget.trials else []
     if clock.budget.seconds:
         limits.append(f"{format_duration(plan.search_deadline - time.time())} of search")
-    lines = [f"Plan: up to {' and '.join(limits)}, on {plan.slots}, in {plan.precision}."]
+    limit = f"up to {' and '.join(limits)}, " if limits else ""
+    lines = [f"Plan: {limit}on {plan.slots}, in {plan.precision}."]
+    if plan.wishes.is_experiment:
+        return lines[0]
     width = max(len(entrant.name) for entrant in plan.entrants)
     for entrant in plan.entrants:
         first = plan.first(entrant, entrant.depths[0]).settings
@@ -28,7 +31,13 @@ def describe(plan: Plan, clock: Clock, cache: Cache) -> str:
         )
     lines.append(f"  Depths, as the budget allows: {', '.join(plan.space.depths)}.")
 
-    kinds = [kind for kind in ENSEMBLES if getattr(plan.space.options.ensembles, kind)]
+    if plan.folds:
+        lines.append(
+            f"  The validation split is small, so heads alone are searched, and are ranked by "
+            f"{plan.folds}-fold cross-validation."
+        )
+    asked = plan.space.options.ensembles
+    kinds = [kind for kind in ENSEMBLES if asked.largest(kind)]
     if not plan.trains_ensembles:
         kinds = [kind for kind in kinds if ENSEMBLES.load(kind).learns]
     if not plan.uses_ray:

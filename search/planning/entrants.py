@@ -1,11 +1,13 @@
 """Choose the backbones that enter the race, and the image size that each can afford."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ...spaces.choices import BACKBONES
 from ...spaces.errors import InputError, PodiumError
 from ...spaces.settings import Depth, Precision, Settings
 from ...spaces.space import AUTO, AUTO_SIZE, Space
@@ -13,11 +15,14 @@ from ...trainables.data.corpus import Corpus
 from ...trainables.models.trunk import Profile, Trunk
 from ...trainables.models.weights import WeightsUnavailable
 from ..runs.record import Record
-from .estimates import Estimate
+from .estimates import Estimate, slowdown
 from .finding import WeightsFinder
+from .wishes import Wishes
 
 SIZES = (AUTO_SIZE, 160, 128, 96, 64)
 
+# Of a limit on latency or size, the share that a backbone may take.
+ROOM_FOR_HEAD = 0.95
 MOBILENET = "mobilenetv3_large_100.ra_in1k"
 EFFICIENTNET = "efficientnet_b0.ra_in1k"
 CONVNEXT = "convnext_tiny.fb_in22k"
@@ -78,7 +83,9 @@ class Scout:
         on_gpu: bool,
         precision: Precision,
         note: Callable[[str], None],
+        wishes: Wishes,
     ) -> None:
+        self._wishes = wishes
         self._space, self._corpus, self._weights, self._profile = space, corpus, weights, profile
         self._on_gpu, self._precision, self._note = on_gpu, precision, note
         self._raced = {(r.trunk.backbone, r.trunk.image_size) for r in records if r.trunk}
@@ -86,20 +93,51 @@ class Scout:
     def choose(self, capacity: float, race_share: float, most_defaults: int) -> list[Entrant]:
         """The named backbones, and the defaults whose probes fit in a share of the capacity."""
         names = self._space.extremes("backbone")
-        named = [self._measure(name, AUTO_SIZE) for name in names if name != AUTO]
+        named = self._named([name for name in names if name != AUTO])
         for entrant in named:
             if not entrant.depths:
                 raise InputError(f"depth: {entrant.name} cannot be cut for tail; use head or full")
         chosen = {entrant.name: entrant for entrant in self._shrunk(named, 0.9 * capacity)}
-        if AUTO in names:
+        if AUTO in names and not (chosen and self._wishes.one_backbone):
             left = race_share * capacity - sum(map(self.race_seconds, chosen.values()))
-            ladder = [step for step in LADDER if step[0] not in chosen]
-            chosen |= self._climb(ladder, left, most_defaults, needs_one=not chosen)
+            leads = [lead for lead in self._wishes.leads[:1] if lead.weights == "hub"]
+            steps = [*((lead.backbone, min(lead.image_size, AUTO_SIZE)) for lead in leads), *LADDER]
+            ladder = [step for step in steps if step[0] not in chosen]
+            most = 1 if self._wishes.one_backbone else most_defaults
+            chosen |= self._climb(ladder, left, most, needs_one=not chosen)
         if not chosen:
             raise PodiumError(
                 "no default backbone's weights could be downloaded. Connect to huggingface.co, or "
                 "name your own: --set backbone=NAME --set weights=FILE"
             )
+        order = [*(lead.backbone for lead in self._wishes.leads), *chosen]
+        return sorted(self._within_limits(chosen), key=lambda entrant: order.index(entrant.name))
+
+    def _named(self, names: list[str]) -> list[Entrant]:
+        named: list[Entrant] = []
+        for name in names:
+            if name in self._weights.unavailable or (named and self._wishes.one_backbone):
+                continue
+            try:
+                named.append(self._measure(name, AUTO_SIZE))
+            except WeightsUnavailable as error:
+                if not self._space.options.search.skip_unavailable:
+                    raise
+                self._note(f"Skipping a backbone: {error}.")
+        return named
+
+    def _load(self, entrant: Entrant) -> float:
+        """The share of the user's limits that a backbone takes, at its smallest size."""
+        sizes = self._space.extremes("image_size")
+        side = min(entrant.image_size if size == AUTO else size for size in sizes)
+        lower, upper = entrant.profile.lower, entrant.profile.upper
+        latency = (lower.latency_ms + upper.latency_ms) * slowdown(side, entrant.profile)
+        return self._wishes.limits.load(0, latency, lower.size_mb + upper.size_mb) / ROOM_FOR_HEAD
+
+    def _within_limits(self, chosen: dict[str, Entrant]) -> list[Entrant]:
+        bar = max(1, min(map(self._load, chosen.values())))
+        for name in [name for name, entrant in chosen.items() if self._load(entrant) > bar]:
+            self._note(f"Skipping {chosen.pop(name).name}, which is past {self._wishes.limits}.")
         return list(chosen.values())
 
     def race_seconds(self, entrant: Entrant, most_epochs: float = math.inf) -> float:
@@ -115,8 +153,15 @@ class Scout:
 
     def _shrunk(self, named: list[Entrant], seconds: float) -> list[Entrant]:
         """At the largest size at which all can be tried, where the size is left to the planner."""
-        for size in SIZES:
-            resized = [replace(entrant, image_size=size) for entrant in named]
+        allowed = [
+            next((s for s in SIZES if self._load(replace(each, image_size=s)) <= 1), SIZES[-1])
+            for each in named
+        ]
+        for size in SIZES[: 1 if self._wishes.is_experiment else None]:
+            resized = [
+                replace(entrant, image_size=min(size, most))
+                for entrant, most in zip(named, allowed, strict=True)
+            ]
             if sum(map(self.least_seconds, resized)) <= seconds:
                 break
         shrunk = []
@@ -135,26 +180,33 @@ class Scout:
         for name, size in ladder:
             if name in unavailable or (name not in chosen and len(chosen) >= most):
                 continue
+            if name in chosen and size <= chosen[name].image_size:
+                continue
             left = seconds - sum(self.race_seconds(e) for e in chosen.values() if e.name != name)
             left = max(left, 0)
-            if chosen and self.race_seconds(self._guess(name, size, chosen)) > left:
+            # A guess is rough, so only one that is far past the limits spares a download.
+            guess = self._guess(name, size, chosen) if chosen else None
+            if guess and (self.race_seconds(guess) > left or self._load(guess) > 2):
                 continue
             try:
                 known = chosen.get(name) or self._measure(name, AUTO_SIZE if not chosen else size)
             except WeightsUnavailable as error:
                 self._note(f"Skipping a default backbone: {error}.")
                 continue
-            if self.race_seconds(entrant := replace(known, image_size=size)) <= left or (
-                needs_one and not chosen
-            ):
+            entrant = replace(known, image_size=size)
+            fits = self.race_seconds(entrant) <= left and self._load(entrant) <= 1
+            is_lead = (name, size) == ladder[0] != LADDER[0]
+            if fits or (needs_one and not chosen and not (is_lead and self._wishes.leads)):
                 chosen[name] = entrant
         return {name: self._remeasured(entrant) for name, entrant in chosen.items()}
 
     def _guess(self, name: str, size: int, chosen: dict[str, Entrant]) -> Entrant:
         """Scale the measured backbone that is most like this one."""
-        like = chosen.get(name) or max(chosen.values(), key=lambda e: RELATIVE_COST[e.name])
-        factor = RELATIVE_COST[name] / RELATIVE_COST[like.name]
+        cost = defaultdict(lambda: 5, RELATIVE_COST)
+        like = chosen.get(name) or max(chosen.values(), key=lambda entrant: cost[entrant.name])
+        factor, lower = cost[name] / cost[like.name], like.profile.lower
         scaled = {
+            "lower": lower.model_copy(update={"latency_ms": lower.latency_ms * factor}),
             "lower_seconds": like.profile.lower_seconds * factor,
             "upper_seconds": like.profile.upper_seconds * factor,
         }
@@ -185,4 +237,5 @@ def trunk_of(settings: Settings, weights: str, space: Space, precision: Precisio
         image_size=settings.image_size,
         crop=settings.crop,
         precision=precision,
+        plugin="".join(BACKBONES.plugin(settings.backbone).values()),
     )

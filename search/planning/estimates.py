@@ -16,12 +16,19 @@ HEAD_STEP_SECONDS = 3e-3
 MAP_SECONDS_PER_BYTE = {False: 4e-9, True: 2e-10}
 
 
+def slowdown(image_size: int, profile: Profile) -> float:
+    """Against the measured size. Small images save less time than they save pixels."""
+    area = (image_size / profile.image_size) ** 2
+    return float(area ** (0.75 if area < 1 else 1))
+
+
 @dataclass(frozen=True)
 class Estimate:
     settings: Settings
     profile: Profile
     corpus: Corpus
     on_gpu: bool
+    folds: int = 0
 
     @property
     def _area(self) -> float:
@@ -29,8 +36,7 @@ class Estimate:
 
     @property
     def _slowdown(self) -> float:
-        """Against the measured size. Small images save less time than they save pixels."""
-        return float(self._area ** (0.75 if self._area < 1 else 1))
+        return slowdown(self.settings.image_size, self.profile)
 
     @property
     def taps(self) -> tuple[str, ...]:
@@ -63,13 +69,14 @@ class Estimate:
 
     @property
     def epoch_seconds(self) -> float:
-        train = self.corpus.train_count
+        # The folds together, and the model itself, go through the training split this often.
+        train = self.corpus.train_count * max(1, self.folds)
         passes = TRAINING_FACTOR * train + len(self.corpus.val)
         return passes * self._forward_seconds + HEAD_STEP_SECONDS * train / self.settings.batch_size
 
     @property
     def closing_seconds(self) -> float:
-        return len(self.corpus.test) * self._forward_seconds
+        return (len(self.corpus.test) + len(self.corpus.watched)) * self._forward_seconds
 
     @property
     def gpu_bytes(self) -> float:

@@ -10,23 +10,27 @@ from pathlib import Path
 from typing import Any
 
 from ...cluster.resources import Slots
-from ...spaces.settings import Depth, Precision, Settings
+from ...spaces.domains import Choice
+from ...spaces.settings import DEPTHS, Depth, Precision, Settings
 from ...spaces.space import Space
 from ...trainables.data.corpus import Corpus
+from ...trainables.ensembles.method import FOLDS, is_trained
 from ...trainables.models.taps import CUT, taps_for
 from ...trainables.models.trunk import Profile, Trunk
+from ..job import Job
 from ..runs.ledger import Ledger
 from ..runs.record import Record
 from ..sites.site import Site
 from .budget import Clock
-from .entrants import Entrant, Scout
+from .entrants import Entrant, Scout, trunk_of
 from .estimates import Estimate
 from .finding import WeightsFinder
+from .wishes import Wishes
 
 # Fixed costs in seconds, as on two cores.
 RAY_START = 14.0
 TRAIN_START = 15.0
-WIND_DOWN = {True: 4.0, False: 1.5}  # by whether Ray runs
+WIND_DOWN = {True: 6.0, False: 2.5}  # with the report, by whether Ray runs
 # With less time left than these, Ray or Ray Train would take too much of it.
 SECONDS_FOR_RAY = 45.0
 SECONDS_FOR_TRAIN = 80.0
@@ -35,7 +39,9 @@ SECONDS_FOR_TRAIN = 80.0
 RACE_SHARE = {False: 0.72, True: 0.3}
 VIEWS_SHARE = 0.08
 MOST_VIEWS = 4
-# Of the whole time, to train bagging members and boosting rounds at the shallowest depth.
+# With fewer validation samples than this, chance would pick the winner.
+SMALL_VALIDATION = 50
+# Of the whole time, to train nine members or rounds at a depth.
 MEMBERS_SHARES: dict[Depth, float] = {"head": 0.04, "tail": 0.3, "full": 0.3}
 # Per stored probability of one model, to fit and score the ensembles at the end.
 COMBINING_SECONDS = 3e-6
@@ -58,6 +64,9 @@ class Plan:
     # When each part must be over, as `time.time()` tells it.
     search_deadline: float
     ensembles_deadline: float
+    wishes: Wishes
+    # Over which heads are cross-validated; 0 where the validation split is enough.
+    folds: int
     train_start: float = TRAIN_START
 
     @property
@@ -76,7 +85,24 @@ class Plan:
         return next(entrant for entrant in self.entrants if entrant.name == name)
 
     def estimate(self, settings: Settings) -> Estimate:
-        return Estimate(settings, self.entrant(settings.backbone).profile, self.corpus, self.on_gpu)
+        return Estimate(
+            settings, self.entrant(settings.backbone).profile, self.corpus, self.on_gpu, self.folds
+        )
+
+    def job(self, settings: Settings) -> Job:
+        entrant = self.entrant(settings.backbone)
+        return Job(
+            settings=settings,
+            trunk=trunk_of(settings, entrant.weights, self.space, self.precision),
+            profile=entrant.profile,
+            seed=self.seed,
+            rows=self.corpus.fingerprint,
+            metric=self.space.options.search.metric,
+            reports_epochs=self.wishes.has_callbacks,
+            keep=entrant.keep,
+            deadline=self.search_deadline,
+            share=self.share(settings),
+        )
 
     def share(self, settings: Settings) -> float:
         """A trial's part of a slot: less than a whole GPU, if memory and cores allow."""
@@ -128,13 +154,20 @@ def make_plan(
     seed: int,
     scratch: Path,
     note: Callable[[str], None],
+    wishes: Wishes,
 ) -> Plan:
     """Without a time budget no timing decides anything, so that the sweep is reproducible."""
+    folds = 0 if wishes.is_experiment else _folds(space, corpus)
+    if folds:
+        # A deeper model, scored on the small validation split alone, could not be ranked.
+        space = replace(space, domains=space.domains | {"depth": Choice(("head",))})
     finder = WeightsFinder(space, ledger.run, site.cache, seed, scratch)
     profile = cache(site.profile)
     while True:
         fetching = finder.seconds
-        plan = _plan(space, corpus, ledger.records, site, clock, seed, finder, profile, note)
+        plan = _plan(
+            space, corpus, ledger.records, site, clock, seed, finder, profile, note, wishes, folds
+        )
         # Downloads may have taken time that the plan had counted on.
         if finder.seconds - fetching < max(3, 0.05 * clock.left):
             return plan
@@ -150,19 +183,21 @@ def _plan(
     finder: WeightsFinder,
     profile: Callable[[Trunk, Path, Slots], Profile],
     note: Callable[[str], None],
+    wishes: Wishes,
+    folds: int,
 ) -> Plan:
     options = space.options
-    uses_ray = not site.is_local or clock.left >= SECONDS_FOR_RAY
+    uses_ray = not site.is_local or wishes.has_callbacks or clock.left >= SECONDS_FOR_RAY
     slots = site.slots(options.search.workers if uses_ray else 1)
     on_gpu, is_timed = slots.gpus > 0, clock.left < math.inf
     asked = options.search.precision
     precision = site.fastest_precision(slots) if asked == "auto" else asked
 
-    has_members = bool(options.ensembles.bagging or options.ensembles.boosting)
-    trains_ensembles = has_members and clock.left >= SECONDS_FOR_TRAIN
+    members_share = 0 if wishes.is_experiment else _members_share(space)
+    trains_ensembles = members_share > 0 and clock.left >= SECONDS_FOR_TRAIN
     reserve = 0.0
     if trains_ensembles and is_timed:
-        reserve = TRAIN_START + MEMBERS_SHARES[space.depths[0]] * clock.left
+        reserve = TRAIN_START + members_share * clock.left
     combining = COMBINING_SECONDS * len(corpus.held_out) * corpus.class_count
     end = clock.deadline - WIND_DOWN[uses_ray] - combining
     # Every worker's seconds between the start and the ensembles.
@@ -172,7 +207,7 @@ def _plan(
     if clock.budget.trials:
         most_defaults = min(most_defaults, max(1, clock.budget.trials // 5))
     measure = partial(profile, slots=slots)  # type: ignore[call-arg]
-    scout = Scout(space, corpus, records, finder, measure, on_gpu, precision, note)
+    scout = Scout(space, corpus, records, finder, measure, on_gpu, precision, note, wishes)
     entrants = scout.choose(capacity, RACE_SHARE[on_gpu], most_defaults)
 
     plan = Plan(
@@ -187,9 +222,27 @@ def _plan(
         trains_ensembles=trains_ensembles,
         search_deadline=end - reserve,
         ensembles_deadline=end,
+        wishes=wishes,
+        folds=folds,
     )
     after_race = capacity - sum(map(scout.race_seconds, entrants))
     return replace(plan, entrants=[_equip(plan, e, capacity, after_race) for e in entrants])
+
+
+def _folds(space: Space, corpus: Corpus) -> int:
+    asked = space.options.search.cross_validation
+    is_wanted = asked == "always" or (asked == "auto" and len(corpus.val) < SMALL_VALIDATION)
+    has_groups = len(set(corpus.groups[corpus.train])) >= FOLDS
+    return FOLDS if is_wanted and has_groups and "head" in space.depths else 0
+
+
+def _members_share(space: Space) -> float:
+    asked = space.options.ensembles
+    count = sum(asked.largest(kind) for kind in asked.sizes if is_trained(kind))
+    count *= math.prod(map(len, asked.settings.values()))
+    count *= len(space.extremes("backbone")) if set(asked.members) != {"best"} else 1
+    depth = max(asked.settings.get("depth", space.depths[:1]), key=DEPTHS.index)
+    return min(0.5, MEMBERS_SHARES[depth] * max(1, count / 9)) if count else 0.0
 
 
 def _equip(plan: Plan, entrant: Entrant, capacity: float, after_race: float) -> Entrant:

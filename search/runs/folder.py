@@ -19,6 +19,7 @@ from ...cluster.storage import Folder
 from ...spaces.errors import InputError, StorageError
 from ...spaces.settings import Frozen
 from ...trainables.data.cache import Cache
+from .choice import Choice, Latencies
 from .record import Record
 
 FORMAT_VERSION = 1
@@ -35,7 +36,12 @@ class Manifest(Frozen):
     """`sweep.yaml`."""
 
     format_version: int = FORMAT_VERSION
-    data: str
+    command: str = "sweep"
+    data: list[str]
+    # Whether copies of a photo were left on both sides of the split.
+    leaky: bool = False
+    metric: str = "log_loss"
+    plugins: dict[str, str] = {}
     seed: int
     classes: list[str]
     data_fingerprint: str
@@ -108,7 +114,29 @@ class RunFolder:
         return Record.model_validate_json(self.files.read(f"records/{model_id}.json"))
 
     def weights(self, model_id: str) -> bytes:
-        return self.files.read(f"weights/{model_id}.safetensors")
+        try:
+            return self.files.read(f"weights/{model_id}.safetensors")
+        except FileNotFoundError:
+            raise InputError(
+                f"the weights of {model_id} were dropped to save disk; pick an `exportable` row, "
+                f"or train it again from `podium spaces --from RUN --model {model_id}`"
+            ) from None
+
+    def weighted_ids(self) -> set[str]:
+        """The models whose weights are still kept."""
+        return {name.removesuffix(".safetensors") for name in self.files.names("weights")}
+
+    def drop_weights(self, model_id: str) -> None:
+        self.files.delete(f"weights/{model_id}.safetensors")
+
+    def choice(self) -> Choice:
+        return Choice.model_validate_json(self.files.read_if_there("choice.json") or "{}")
+
+    def latencies(self) -> Latencies:
+        return Latencies.model_validate_json(self.files.read_if_there("latency.json") or "{}")
+
+    def write_json(self, name: str, content: Frozen) -> None:
+        self.files.write(f"{name}.json", content.model_dump_json(indent=1).encode())
 
     def predictions(self, model_id: str, role: str = "shipped") -> Predictions:
         table = self.read_parquet(f"predictions/{model_id}")
@@ -175,7 +203,7 @@ class RunFolder:
         if history:
             epochs = [{"model_id": model_id, **epoch} for epoch in history]
             self.write_table(f"history/{model_id}", pa.Table.from_pylist(epochs))
-        self.files.write(f"records/{model_id}.json", record.model_dump_json(indent=1).encode())
+        self.write_json(f"records/{model_id}", record)
         if record.fit_seconds > CHECKPOINT_SECONDS:
             self.files.delete(f"{CHECKPOINTS}/{model_id}.safetensors")
 

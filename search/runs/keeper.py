@@ -42,4 +42,5 @@ def kept_current(ledger: Ledger, on_tick: Callable[[], None]) -> Iterator[None]:
     finally:
         stop.set()
         thread.join()
+        published = -1  # weights may have been dropped
         tick()

@@ -24,6 +24,8 @@ LEASE_SECONDS = 20.0
 # Two machines' clocks are trusted to agree within this.
 CLOCK_SKEW_SECONDS = 120.0
 
+# Holds the id of the Ray Job that this process is, if Podium submitted one.
+JOB_VARIABLE = "PODIUM_JOB"
 State = Literal["running", "finished", "interrupted", "failed"]
 
 
@@ -86,7 +88,7 @@ class Progress(Frozen):
             raise InputError(f"{run.name}/progress.json is damaged, or is not a run's") from None
 
     def write(self, run: RunFolder) -> None:
-        run.files.write("progress.json", self.model_dump_json(indent=1).encode())
+        run.write_json("progress", self)
 
     def has_spent(self, budget: Budget) -> bool:
         return self.finished is not None and not budget.exceeds(self.finished)
@@ -108,11 +110,15 @@ def is_running(run: RunFolder) -> bool:
     return False
 
 
+def require_idle(run: RunFolder) -> None:
+    if is_running(run):
+        raise InputError(f'another sweep is running in "{run.name}"; see `podium status`')
+
+
 class Claim:
-    def __init__(
-        self, run: RunFolder, clock: Clock, job: str | None, phase: Callable[[], str]
-    ) -> None:
-        self._run, self._clock, self._job, self._phase = run, clock, job, phase
+    def __init__(self, run: RunFolder, clock: Clock, phase: Callable[[], str]) -> None:
+        self._run, self._clock, self._phase = run, clock, phase
+        self.job = os.environ.get(JOB_VARIABLE)
         self._driver = Driver.this()
         self._is_lost = False
         # Until the run is changed, a failure leaves its progress as it was.
@@ -135,7 +141,7 @@ class Claim:
             error=error,
             heartbeat=time.time(),
             driver=self._driver,
-            job=self._job,
+            job=self.job,
         ).write(self._run)
 
     def is_held(self) -> bool:
@@ -149,12 +155,9 @@ class Claim:
 
 
 @contextmanager
-def claimed(
-    run: RunFolder, clock: Clock, job: str | None, phase: Callable[[], str]
-) -> Iterator[Claim]:
-    if is_running(run):
-        raise InputError(f'another sweep is running in "{run.name}"; see `podium status`')
-    earlier, claim, stop = Progress.of(run), Claim(run, clock, job, phase), threading.Event()
+def claimed(run: RunFolder, clock: Clock, phase: Callable[[], str]) -> Iterator[Claim]:
+    require_idle(run)
+    earlier, claim, stop = Progress.of(run), Claim(run, clock, phase), threading.Event()
 
     def beat() -> None:
         while not stop.wait(HEARTBEAT_SECONDS):
@@ -177,7 +180,7 @@ def claimed(
         stop.set()
         heart.join()
         with suppress(*([StorageError] if state != "finished" else [])):
-            if claim.has_begun or (job and not run.is_started):
+            if claim.has_begun or (claim.job and not run.is_started):
                 claim.renew(state, error)
             elif claim.is_held() and run.is_started:
                 earlier.write(run)

@@ -7,10 +7,11 @@ from typing import Literal
 from pydantic import Field
 
 from ...spaces.settings import Frozen, Settings
+from ...trainables.metrics import objective
 from ...trainables.models.trunk import Cost, Trunk
 
 SINGLE = "single"
-# A bagging member or a boosting round, which is ranked only as part of its ensemble.
+# Trained for an ensemble or for a fold, and not ranked on its own.
 MEMBER = "member"
 DIVERGED = "diverged"
 
@@ -29,18 +30,32 @@ class Record(Frozen):
     parent: str | None = None
     epochs_trained: int = 0
     best_epoch: int = 0
-    # The best validation log loss so far, at each of ASHA's rungs that was reached.
+    # The best objective so far, at each of ASHA's rungs that was reached.
     rungs: tuple[float, ...] = ()
     # A boosting round's say in its ensemble.
     vote: float = 1.0
 
     # Of an ensemble.
     members: tuple[str, ...] = ()
+    # Counts through members that are ensembles themselves.
+    networks: int = 1
+    # For its method's constructor.
+    options: dict[str, str] = Field(default_factory=dict)
     out_of_bag_accuracy: float | None = None
 
     temperature: float = 1.0
     # Cross-fitted, if the model was fitted on the validation split.
     val: dict[str, float] = Field(default_factory=dict)
+    # Over the training and validation samples together, where a sweep cross-validates.
+    cv: dict[str, float] = Field(default_factory=dict)
+    train_accuracy: float | None = None
+    metric: str = "log_loss"
+    # The objective without each part of the groups, from which ties are found.
+    jackknife: tuple[float, ...] = ()
+    # The fingerprint of each plug-in that it needs, by name.
+    plugins: dict[str, str] = Field(default_factory=dict)
+    # The backbone's time per photo, in batches.
+    feature_ms: float | None = None
     feature_seconds: float = 0.0
     fit_seconds: float = 0.0
     # By part, so that a part which several members share is counted once.
@@ -48,7 +63,13 @@ class Record(Frozen):
 
     @property
     def loss(self) -> float:
-        return self.val.get("log_loss", math.inf)
+        """The objective that the search minimises."""
+        return objective(self.cv or self.val, self.metric) if self.val else math.inf
+
+    @property
+    def family(self) -> str:
+        """Models of one family make much the same mistakes."""
+        return f"{self.settings.backbone} {self.settings.depth}" if self.settings else self.kind
 
     @property
     def size_mb(self) -> float:

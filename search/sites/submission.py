@@ -4,40 +4,66 @@ Arguments travel in a JSON file, so no user's text ever reaches a shell.
 """
 
 import json
+import os
 import re
+import shlex
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import yaml
 
 from ...cluster.jobs import Jobs
 from ...spaces.errors import InputError, PodiumError
-from ...spaces.space import Space
-from ..runs.folder import RunFolder
+from ..interrupts import Interrupted
+from ..planning.budget import Clock
+from ..runs.progress import JOB_VARIABLE
 from ..runs.status import RUN_KEY
+from ..terminal.display import Display
+
+if TYPE_CHECKING:
+    from ..request import Request
 
 _MODULE = "podium.search.sites.submission"
 _ERROR = "podium: "
 
 
-def submit_sweep(jobs: Jobs, run: RunFolder, space: Space, arguments: dict[str, Any]) -> str:
+def submit(request: "Request", arguments: dict[str, Any]) -> bool:
+    """Run a request as a job, with its command's own arguments. Says whether it has ended."""
+    run, address, space = request.run, str(request.address), request.space
+    jobs = Jobs(address)
     earlier = jobs.latest(RUN_KEY, run.files.root)
     if earlier and not earlier.status.is_terminal():
         raise InputError(f'another sweep is running in "{run.name}": job {earlier.submission_id}')
-    files = {
-        "space.yaml": yaml.safe_dump(space.to_yaml(), sort_keys=False),
-        "sweep.json": json.dumps(arguments | {"space": "space.yaml", "out": run.files.root}),
+    # Under plugins/ they cannot take the place of a module that the job imports.
+    plugins = {f"plugins/{plugin.file}": plugin.source for plugin in space.plugins}
+    files = plugins | {
+        "space.yaml": yaml.safe_dump(space.to_yaml() | {"plugins": [*plugins]}, sort_keys=False),
+        "request.json": json.dumps([request.command, request.to_json() | arguments]),
     }
     name = "podium-" + re.sub(r"[^A-Za-z0-9]+", "-", run.title)[:40]
-    key = "podium_plan" if arguments["dry_run"] else RUN_KEY
-    return jobs.submit(name, _MODULE, files, {key: run.files.root})
+    key = "podium_plan" if request.dry_run else RUN_KEY
+    job_id = jobs.submit(name, _MODULE, files, {key: run.files.root})
+    display = Display(Clock(request.budget, request.started, 0), request.quiet)
+    display.note(
+        f"Submitted job {job_id}. It goes on without this command; to find it again:\n"
+        f"  podium status {shlex.quote(run.files.root)} --address {shlex.quote(address)} --follow"
+    )
+    if request.detach:
+        return False
+    try:
+        await_job(jobs, job_id, lambda line: display.note(line.rstrip("\n")))
+    except KeyboardInterrupt:
+        raise Interrupted(
+            advice=f"Detached. To end the job: ray job stop {job_id} --address {address}"
+        ) from None
+    return True
 
 
 def submit_doctor(address: str, data: str | None, out: str | None) -> str:
     jobs, lines = Jobs(address), list[str]()
-    files = {"doctor.json": json.dumps({"data": data, "out": out})}
+    files = {"request.json": json.dumps(["doctor", {"data": data, "out": out}])}
     await_job(
         jobs, jobs.submit("podium-doctor", _MODULE, files, {"podium": "doctor"}), lines.append
     )
@@ -66,16 +92,16 @@ def await_job(jobs: Jobs, job_id: str, write: Callable[[str], object]) -> None:
 
 
 def _main(job_id: str) -> None:
-    from ..diagnosis import doctor
-    from ..sweeping import sweep
+    from ... import search
     from ..terminal.exits import exiting_plainly
 
+    os.environ[JOB_VARIABLE] = job_id
+    command, arguments = json.loads(Path("request.json").read_text())
     with exiting_plainly():
-        if (request := Path("doctor.json")).exists():
-            print(doctor("auto", **json.loads(request.read_text())), end="")
+        if command == "doctor":
+            print(search.doctor("auto", **arguments), end="")
             return
-        arguments = json.loads(Path("sweep.json").read_text())
-        result = sweep(**arguments, address="auto", job=job_id)
+        result = getattr(search, command)(**arguments, space="space.yaml", address="auto")
         print(result.plan if arguments["dry_run"] else f"Finished: {result.run}")
 
 

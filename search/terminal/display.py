@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ..planning.budget import Clock, format_duration
+from ..runs.ranking import rivals
 from ..runs.record import SINGLE, Record
 from .tables import short_backbones
 from .text import printable
@@ -25,6 +26,8 @@ PHASES = {
     "head": "Searching heads",
     "tail": "Fine-tuning the last stages",
     "full": "Fine-tuning whole networks",
+    "study": "Training the study's models",
+    "report": "Writing the report",
     "members": "Training bagging members and boosting rounds",
     "combine": "Combining models",
 }
@@ -83,11 +86,11 @@ class Display:
     def standings(self, records: Sequence[Record]) -> None:
         trials = sum(record.kind == SINGLE for record in records)
         self._detail = f"{trials} trial{'s' * (trials != 1)}"
-        best = sorted((r for r in records if r.is_contender), key=lambda r: r.loss)[:5]
+        best = rivals(records)[:5]
         if best and best[:1] != self._best[:1]:
             self._line(
                 f"Best after {self._detail}: {_name(best[0])}, validation accuracy "
-                f"{best[0].val['accuracy']:.3f}, log loss {best[0].loss:.3f}"
+                f"{best[0].val['accuracy']:.3f}, log loss {best[0].val['log_loss']:.3f}"
             )
         self._best = best
 
@@ -106,7 +109,7 @@ class Display:
             return status
         table = Table("best so far", "id", "val accuracy", "val log loss", box=None, pad_edge=False)
         for record in self._best:
-            numbers = f"{record.val['accuracy']:.3f}", f"{record.loss:.3f}"
+            numbers = f"{record.val['accuracy']:.3f}", f"{record.val['log_loss']:.3f}"
             table.add_row(Text(_name(record)), record.model_id[:8], *numbers)
         return Group(status, table)
 

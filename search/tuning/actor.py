@@ -41,4 +41,4 @@ class TrialActor(tune.Trainable):
             report = next(self._reports, None)
         except StorageError as error:
             return {"done": True, "storage_error": str(error)}
-        return {"report": report} if report else {"done": True}
+        return {"report": report, **report.history[-1]} if report else {"done": True}

@@ -4,11 +4,11 @@ import torch
 
 from ..job import Assignment
 from ..worker import Worker
-from .strategy import Strategy
+from .dispatch import Dispatcher
 from .trial import run_trial
 
 
-def search_in_process(strategy: Strategy, assignment: Assignment) -> None:
+def search_in_process(strategy: Dispatcher, assignment: Assignment) -> None:
     threads = torch.get_num_threads()
     try:
         with torch.random.fork_rng(devices=[]):

@@ -21,9 +21,9 @@ class Tally:
         self.trials += 1
         self.sizes.add(image_size)
 
-    def end(self, record: Record) -> None:
+    def end(self, record: Record, may_lead: bool = True) -> None:
         self.seconds += record.fit_seconds
         if record.epochs_trained and not record.ran_out_of_time:
             self.epoch_seconds = record.fit_seconds / record.epochs_trained
-        if record.is_contender and (self.best is None or record.loss < self.best.loss):
+        if may_lead and record.is_contender and (self.best is None or record.loss < self.best.loss):
             self.best = record

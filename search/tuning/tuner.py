@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,7 +15,7 @@ from ...cluster.session import environment
 from ...spaces.errors import PodiumError, StorageError
 from ..job import Assignment, Job
 from .actor import TrialActor
-from .strategy import Strategy
+from .dispatch import Dispatcher
 
 # Workers keep the deadline themselves. One that has not done so by this much later is stopped.
 GRACE_SECONDS = 4.0
@@ -34,7 +34,7 @@ Result = TypeVar("Result")
 class _Search:
     """What Tune's hooks share. Tune would take an error in a hook for a trial's, so it is kept."""
 
-    def __init__(self, strategy: Strategy, title: str) -> None:
+    def __init__(self, strategy: Dispatcher, title: str) -> None:
         self.strategy, self.title = strategy, title
         self.capacity = Capacity(strategy.plan.slots)
         self.error: PodiumError | None = None
@@ -69,7 +69,7 @@ class _Searcher(_Hook, Searcher):
         if job is None:
             return None if self._jobs and not self._search.error else Searcher.FINISHED
         self._jobs[trial_id] = job
-        return {"job": job}
+        return {**job.settings.model_dump(), "seed": job.seed, "job": job}
 
     def _next_job(self) -> Job | None:
         """A job that needs more than is free is held back until enough is."""
@@ -144,7 +144,11 @@ class _TaskNames(_Hook, tune.Callback):
 
 
 def search_on_ray(
-    strategy: Strategy, assignment: Assignment, scratch: Path, actor: type = TrialActor
+    strategy: Dispatcher,
+    assignment: Assignment,
+    scratch: Path,
+    actor: type = TrialActor,
+    callbacks: Sequence[Any] = (),
 ) -> None:
     search = _Search(strategy, assignment.run.title)
 
@@ -168,7 +172,7 @@ def search_on_ray(
                 name="search",
                 storage_path=str(scratch / "tune"),
                 stop=_Stopper(search),
-                callbacks=[_TaskNames(search)],
+                callbacks=[_TaskNames(search), *callbacks],
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                 verbose=0,
             ),

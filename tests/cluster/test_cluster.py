@@ -98,7 +98,7 @@ def test_a_job_survives_a_lost_node_and_a_killed_worker(bed, table, tmp_path):
     assert "A worker was lost" in followed.stderr
     copy = bed.download("runs/leaves", tmp_path / "run")
     board = pd.read_parquet(copy / "leaderboard.parquet")
-    kinds = {"single": 40, "member": 9, "bagging": 1, "boosting": 1, "stacking": 1, "greedy": 1}
+    kinds = {"single": 40, "member": 9, "bagging": 3, "boosting": 6, "stacking": 1, "greedy": 1}
     assert board["kind"].value_counts().to_dict() == kinds and "failed" not in set(board["status"])
     assert not list(copy.glob(".*/*"))
 

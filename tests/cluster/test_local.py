@@ -8,10 +8,17 @@ from tests.commands import NO_NETWORK, can_trace
 
 # Ray is imported first, as in a user's script, and so reads none of Podium's variables.
 SCRIPT = """
-import os, sys, urllib.error, urllib.request
+import gc, os, sys, threading, time, urllib.error, urllib.request
 import ray
 from podium.cluster.local import local_ray
 from podium.cluster.resources import Slots
+
+def collect_as_the_interpreter_might():
+    while ray.is_initialized():
+        time.sleep(0.001)
+    time.sleep(0.02)
+    if gc.isenabled():
+        gc.collect()
 
 before = dict(os.environ)
 with open(os.devnull, "w") as log, local_ray(Slots(1, 1, 0), log, {}) as started:
@@ -22,6 +29,12 @@ with open(os.devnull, "w") as log, local_ray(Slots(1, 1, 0), log, {}) as started
         status = 200
     except urllib.error.HTTPError as error:
         status = error.code
+    # Garbage that holds a reference, which another thread must not free while Ray shuts down.
+    cycle = [ray.put(0)]
+    cycle.append(cycle)
+    gc.collect()
+    del cycle
+    threading.Thread(target=collect_as_the_interpreter_might).start()
 print(address, status, home == before["HOME"] == os.environ["HOME"], started.scratch.exists())
 """
 
@@ -30,6 +43,28 @@ def test_ray_is_on_loopback_behind_a_token_and_workers_have_the_real_home():
     prefix = NO_NETWORK if can_trace() else []
     printed = subprocess.check_output([*prefix, sys.executable, "-c", SCRIPT], text=True)
     assert printed.split() == ["127.0.0.1", "401", "True", "False"]
+
+
+WITHOUT_DASHBOARD = """
+import contextlib, os, socket
+from podium.cluster import local
+from podium.cluster.resources import Slots
+
+held = []
+for port in range(8265, 8265 + 52):
+    with contextlib.suppress(OSError):
+        held.append(socket.create_server(("127.0.0.1", port)))
+local.DASHBOARD_SECONDS = 4
+with open(os.devnull, "w") as log, local.local_ray(Slots(1, 1, 0), log, {}) as started:
+    import ray
+    answer = ray.get(ray.remote(lambda: 42).remote())
+print(started.dashboard, answer)
+"""
+
+
+def test_ray_goes_on_without_a_dashboard_that_cannot_start():
+    printed = subprocess.check_output([sys.executable, "-c", WITHOUT_DASHBOARD], text=True)
+    assert printed.split() == ["None", "42"]
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,16 @@ image_size: [32, 48]
 crop: [center, squash]
 attention: [none, lgf-cbam]
 epochs: 4
-search: {precision: fp32, workers: 2}
-ensembles: {bagging: 3, boosting: 2}
+search: {precision: fp32, workers: 2, cross_validation: never}
+ensembles:
+  bagging: 3
+  boosting: 2
+  seeds: 2
+  kfold: 2
+  kfold-stacking: 2
+  members: mixed
+  voting: [soft, hard]
+  meta_model: [weights, logistic]
 """
 
 

@@ -14,8 +14,9 @@ from podium.search.runs import progress
 from podium.search.runs.folder import RunFolder
 from podium.search.runs.ledger import Ledger
 from podium.search.runs.progress import Driver, Progress, claimed
+from podium.search.tuning.dispatch import ATTEMPTS, HOPELESS
 from podium.search.tuning.in_process import search_in_process
-from podium.search.tuning.strategy import ATTEMPTS, HOPELESS, Strategy
+from podium.search.tuning.strategy import Strategy
 from podium.search.tuning.trial import run_trial
 from podium.search.worker import Worker
 from tests.commands import PODIUM, TINY, sets
@@ -118,14 +119,14 @@ def test_a_claim_from_another_machine_holds_while_its_heart_beats(tmp_path, monk
         assert search.status(tmp_path).state == "running"
         with (
             pytest.raises(search.InputError, match="another sweep"),
-            claimed(run, CLOCK, None, str),
+            claimed(run, CLOCK, str),
         ):
             pass
     finally:
         stop.set()
         heart.join()
     assert search.status(tmp_path).state == "interrupted"
-    with claimed(run, CLOCK, None, str) as claim:
+    with claimed(run, CLOCK, str) as claim:
         claim.has_begun = True
         claim.check()
         beat()
@@ -137,7 +138,7 @@ def test_a_claim_from_another_machine_holds_while_its_heart_beats(tmp_path, monk
 
 def test_a_sweep_that_loses_the_race_for_a_run_leaves_the_winner_alone(tmp_path):
     run, winner = RunFolder(tmp_path), Driver.this()
-    with claimed(run, CLOCK, None, str):
+    with claimed(run, CLOCK, str):
         Progress(state="running", driver=winner).write(run)
     assert Progress.of(run).driver == winner
 

@@ -9,9 +9,12 @@ from podium.search.planning import entrants
 from podium.search.planning.budget import Budget, parse_duration
 from podium.search.planning.entrants import Scout
 from podium.search.planning.finding import WeightsFinder
+from podium.search.planning.wishes import Wishes
+from podium.search.runs.choice import Limits
 from podium.search.runs.folder import RunFolder
 from podium.spaces.errors import InputError
 from podium.spaces.loader import load_space
+from podium.spaces.settings import Settings
 from podium.trainables.models.profiling import load_and_profile
 from tests.commands import podium
 
@@ -44,11 +47,11 @@ def scout(prepare, tmp_path, monkeypatch):
     monkeypatch.setattr(entrants, "RELATIVE_COST", {name: 1 for name, _ in ladder})
     corpus = prepare().plan.corpus
 
-    def scout(weights="random", note=print):
+    def scout(weights="random", note=print, **wishes):
         space = load_space("auto", [f"weights={weights}"])
         finder = WeightsFinder(space, RunFolder(tmp_path / "new"), None, 0, tmp_path)
         measure = partial(load_and_profile, threads=1, on_gpu=False)
-        return Scout(space, corpus, [], finder, measure, False, "fp32", note)
+        return Scout(space, corpus, [], finder, measure, False, "fp32", note, Wishes(**wishes))
 
     return scout
 
@@ -62,6 +65,17 @@ def test_the_ladder_is_climbed_as_far_as_time_allows(scout):
     assert sizes(scout().choose(math.inf, 1, 2)) == {"test_resnet": 224, "test_vit4": 224}
     everything = scout().choose(math.inf, 1, 5)
     assert [entrant.profile.image_size for entrant in everything] == [224] * 3
+
+
+def test_limits_and_an_earlier_run_steer_the_ladder(scout):
+    small = scout(limits=Limits(max_size_mb=2.2)).choose(math.inf, 1, 5)
+    assert list(sizes(small)) == ["test_resnet", "test_vit"]
+    lead = Settings(backbone="test_convnext", image_size=96)
+    assert next(iter(sizes(scout(leads=(lead,)).choose(math.inf, 1, 5)).items())) == (
+        lead.backbone,
+        96,
+    )
+    assert sizes(scout(leads=(lead,)).choose(0, 1, 5)) == {"test_resnet": 64}
 
 
 def test_a_default_without_weights_is_skipped_with_a_line(scout, monkeypatch):

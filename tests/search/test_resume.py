@@ -1,8 +1,6 @@
 import os
 import re
 import signal
-import socket
-from contextlib import ExitStack, suppress
 
 import pandas as pd
 import psutil
@@ -87,14 +85,3 @@ def test_a_signal_stops_cleanly_and_keeps_the_leaderboard(table, tmp_path, numbe
     board = pd.read_parquet(run / "leaderboard.parquet")
     assert set(board["model_id"]) == set(records(run))
     assert board["recommended"].sum() == 1 and "failed" not in set(board["status"])
-
-
-def test_a_dashboard_that_cannot_start_does_not_stop_the_sweep(table, tmp_path):
-    with ExitStack() as stack:
-        for port in range(8265, 8265 + 52):
-            with suppress(OSError):
-                stack.enter_context(socket.create_server(("127.0.0.1", port)))
-        done = podium(
-            "sweep", table, "--out", tmp_path / "run", "--trials", 1, *sets(*TINY, *NO_MEMBERS)
-        )
-    assert "dashboard did not start" in done.stderr and "Recommended" in done.stdout

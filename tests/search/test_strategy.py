@@ -1,21 +1,25 @@
 """The search's decisions, on real training in this process."""
 
-import time
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from optuna.trial import TrialState
-from safetensors.numpy import load
+from sklearn.metrics import log_loss
 
-from podium.search.ensembling.members import Members, plan_members, train_bag_member, train_rounds
+from podium.search import sweep
+from podium.search.ensembling.assembly import Assembler
+from podium.search.runs.choice import Limits
 from podium.search.runs.ledger import Ledger
+from podium.search.tuning.dispatch import HOPELESS
 from podium.search.tuning.in_process import search_in_process
-from podium.search.tuning.strategy import HOPELESS, Strategy
+from podium.search.tuning.strategy import Strategy
+from podium.search.tuning.trial import run_trial
 from podium.search.worker import Worker
-from podium.spaces.settings import Settings
-from podium.trainables.ensembles.bagging import bootstrap
-from podium.trainables.training.team import SOLO
+from podium.spaces.options import EnsembleOptions
+from tests.commands import TINY
+from tests.photos import photo, write_photos
 
 
 def search(prepared, trials):
@@ -74,77 +78,64 @@ def test_a_search_that_only_fails_gives_up(prepare):
     assert [record.status for record in records] == ["failed"] * HOPELESS
 
 
-def test_a_bagging_member_is_unchanged_by_the_labels_of_its_out_of_bag_rows(prepare):
-    prepared = prepare("depth=head", "class_balance=weights")
-    job = plan_members(prepared.plan, search(prepared, 1)[1]).bag[0]
-    corpus = prepared.plan.corpus
-    drawn = bootstrap(corpus.groups[corpus.train], job.seed)
-    out_of_bag = np.setdiff1d(corpus.train, drawn)
+def test_small_data_is_ranked_by_cross_validation(prepare):
+    prepared = prepare("search.cross_validation=auto", "epochs=3")
+    corpus, (_, records) = prepared.plan.corpus, search(prepared, 3)
+    assert {record.settings.depth for record in records} == {"head"}
+    for record in records:
+        fair = prepared.run.predictions(record.model_id, "cross_fitted")
+        expected = log_loss(corpus.labels, fair.of(corpus.sample_ids[corpus.labelled]))
+        assert record.loss == pytest.approx(expected, abs=1e-5) != record.val["log_loss"]
+    ledger = Ledger(prepared.run)
+    assembler = Assembler(ledger, corpus, EnsembleOptions(), Limits(), 0)
+    assert assembler.of_singles("greedy", assembler.candidates())[0].cv
 
-    def weights_with_other_labels_for(rows):
+
+def test_a_cross_validated_prediction_never_saw_its_own_label(prepare):
+    prepared = prepare("search.cross_validation=always", "epochs=3")
+    corpus, job = prepared.plan.corpus, Strategy(prepared.plan, 1, Ledger(prepared.run)).next_job()
+
+    def calls(changed):
         labels = corpus.labels.copy()
-        labels[rows] = (labels[rows] + 1) % 3
-        train_bag_member(
-            Worker(replace(prepared.assignment, corpus=replace(corpus, labels=labels))), job
-        )
+        labels[changed] = (labels[changed] + 1) % 3
+        worker = Worker(replace(prepared.assignment, corpus=replace(corpus, labels=labels)))
+        list(run_trial(worker, job))
+        logs = np.log(prepared.run.predictions(job.model_id, "cross_fitted").probabilities)
+        logs = (logs - logs[:, :1]) * prepared.run.record(job.model_id).temperature
         prepared.run.forget(job.model_id)
-        return prepared.run.weights(job.model_id)
+        return logs
 
-    original = weights_with_other_labels_for([])
-    assert weights_with_other_labels_for(out_of_bag) == original
-    assert weights_with_other_labels_for(drawn[:1]) != original
-    stored = prepared.run.predictions(job.model_id, "out_of_bag")
-    assert list(stored.sample_ids) == list(corpus.sample_ids[out_of_bag])
+    same = np.isclose(calls([]), calls([0, *corpus.val]), atol=1e-4).all(axis=1)
+    assert same[0] and not same[corpus.train].all()
 
 
-def test_resumed_boosting_equals_uninterrupted_boosting(prepare):
-    prepared = prepare("depth=head", "dense_width=0", "epochs=2")
-    rounds = plan_members(prepared.plan, search(prepared, 1)[1]).rounds
-    run, last = prepared.run, rounds[-1].model_id
-    train_rounds(prepared.worker(), rounds, SOLO)
-    first, expected, vote = (
-        run.record(rounds[0].model_id),
-        load(run.weights(last)),
-        run.record(last).vote,
+def test_the_chosen_metric_picks_the_epoch_and_the_model(prepare):
+    prepared = prepare("depth=head", "search.pruning=false", metric="calibration_error")
+    _, records = search(prepared, 6)
+    for record in records:
+        history = prepared.run.read_table(f"history/{record.model_id}")
+        assert record.best_epoch == history["val_objective"].argmin() + 1
+        assert record.loss == pytest.approx(record.val["calibration_error"], abs=2e-3)
+    errors = Ledger(prepared.run).table()["val_calibration_error"].to_numpy()
+    assert errors[0] == pytest.approx(errors.min(), abs=3e-3)
+
+
+def test_a_new_sweep_keeps_an_old_ones_split_and_tries_its_best_first(tmp_path):
+    write_photos(tmp_path / "photos", per_class=20)
+    quick = {"time": 44, "set": [*TINY, "depth=head"], "quiet": True}
+    old = sweep(tmp_path / "photos", trials=6, out=tmp_path / "old", **quick).leaderboard
+    for number in range(20, 30):
+        photo(1, number).save(tmp_path / f"photos/healthy/{number}.png")
+    new = sweep(
+        tmp_path / "photos",
+        trials=1,
+        seed=1,
+        from_run=tmp_path / "old",
+        out=tmp_path / "new",
+        **quick,
     )
-    assert len({run.record(job.model_id).vote for job in rounds}) == len(rounds)
-    run.forget(last)
-    train_rounds(prepared.worker(), rounds, SOLO)
-    assert run.record(first.model_id) == first and run.record(last).vote == pytest.approx(vote)
-    np.testing.assert_equal(load(run.weights(last)), expected)
-
-
-@pytest.mark.parametrize(
-    ("depth", "bag", "gpus", "expected"),
-    [
-        ("head", 6, 64, (6, 1, 2)),
-        ("full", 6, 4, (4, 1, 4)),
-        ("full", 4, 8, (8, 2, 6)),
-        ("full", 2, 64, (12, 6, 6)),
-    ],
-)
-def test_workers_per_member_and_per_round(depth, bag, gpus, expected):
-    members = Members(
-        Settings(backbone="x", depth=depth, batch_size=24), 1000, [None] * bag, [None]
-    )
-    workers = members.useful_workers(gpus)
-    assert (workers, members.bag_team(workers), members.round_team(workers)) == expected
-
-
-def test_members_get_fewer_epochs_or_none_when_time_is_short(prepare):
-    prepared = prepare("depth=head", "epochs=20", "patience=20")
-    slow = [record.model_copy(update={"fit_seconds": 2000}) for record in search(prepared, 1)[1]]
-
-    def members(seconds):
-        one_worker = replace(prepared.plan.slots, count=1)
-        plan = replace(prepared.plan, slots=one_worker, ensembles_deadline=time.time() + seconds)
-        return plan_members(plan, slow)
-
-    # An epoch of all nine members takes 900 s.
-    assert [members(seconds).settings.epochs for seconds in (20_000, 5000)] == [20, 5]
-    assert members(800) is None
-
-    begun = members(5000)
-    train_bag_member(prepared.worker(), begun.bag[0])
-    slow.append(prepared.run.record(begun.bag[0].model_id))
-    assert members(20_000).settings == begun.settings
+    singles, keys = old[old["kind"] == "single"], ["lr", "dropout", "weight_decay", "dense_width"]
+    best = singles[singles["status"] == "complete"].sort_values("objective").iloc[0]
+    assert new.recommended[keys].tolist() == best[keys].tolist() and best["lr"] != 1.5e-3
+    before, after = (pd.read_parquet(tmp_path / run / "samples.parquet") for run in ("old", "new"))
+    assert len(after) == 70 and len(before.merge(after, on=["sample_id", "split"])) == 60

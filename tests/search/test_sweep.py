@@ -10,20 +10,26 @@ import pytest
 from sklearn import metrics
 
 from podium import search
+from podium.spaces.choices import ENSEMBLES
 from tests.photos import CLASSES
 
 
 def stored(run, model_id, role="shipped"):
-    predictions = pd.read_parquet(run / "predictions")
-    rows = predictions[(predictions["model_id"] == model_id) & (predictions["role"] == role)]
+    predictions = pd.read_parquet(run / f"predictions/{model_id}.parquet")
+    rows = predictions[predictions["role"] == role]
     rows = rows.merge(pd.read_parquet(run / "samples.parquet"), on="sample_id")
     return rows, np.stack(rows["probabilities"])
 
 
 def test_the_leaderboard_has_every_kind_and_one_recommendation(swept):
     board = swept.board
-    kinds = {"single": 24, "member": 5, "bagging": 1, "boosting": 1, "stacking": 1, "greedy": 1}
-    assert board["kind"].value_counts().to_dict() == kinds
+    counts = board["kind"].value_counts()
+    assert set(counts.index) == {"single", "member", *ENSEMBLES}
+    assert (counts["single"], counts["member"], counts["kfold"]) == (24, 11, 4)
+    bags = board[board["kind"] == "bagging"]
+    prefixes = sorted(zip(bags["members"].map(len), bags["voting"], strict=True))
+    assert prefixes == [(count, voting) for count in (1, 2, 3) for voting in ("hard", "soft")]
+    assert "test_resnet+test_vit" in set(bags["backbone"])
     assert set(board["status"]) == {"complete", "pruned"}
     assert {"head", "tail"} <= set(board["depth"])
     assert board["recommended"].tolist() == [True] + [False] * (len(board) - 1)
@@ -33,10 +39,10 @@ def test_the_leaderboard_has_every_kind_and_one_recommendation(swept):
 def test_stored_predictions_equal_predicts_after_the_run_is_moved(swept, tmp_path, monkeypatch):
     moved = shutil.copytree(swept.run, tmp_path / "moved")
     monkeypatch.setenv("PODIUM_CACHE_DIR", str(tmp_path / "empty"))
-    for model_id in swept.board.loc[swept.board["status"] == "complete", "model_id"]:
+    for model_id in swept.board.loc[swept.board["exportable"], "model_id"]:
         rows, expected = stored(moved, model_id)
         found = search.predict(moved, rows["path"][::-1], model=model_id)[::-1]
-        assert len(found) == 36
+        assert len(found) == 90
         np.testing.assert_allclose(found[[f"p_{name}" for name in CLASSES]], expected, atol=1e-4)
 
 
@@ -63,7 +69,7 @@ def test_scores_follow_from_the_stored_predictions(swept):
 
 def test_bagging_has_an_out_of_bag_score_and_counts_its_trunk_once(swept):
     board = swept.board.set_index("model_id")
-    bag = board[board["kind"] == "bagging"].iloc[0]
+    bag = board[(board["kind"] == "bagging") & (board["members"].map(len) == 3)].iloc[0]
     rows, probabilities = stored(swept.run, bag.name, "out_of_bag")
     assert set(rows["split"]) == {"train"}
     predicted = np.array(CLASSES)[probabilities.argmax(axis=1)]
@@ -79,7 +85,7 @@ def test_duckdb_reads_the_run(swept):
         join (select model_id, epochs_trained from read_parquet(?)) using (model_id)
     """
     files = [f"{swept.run}/history/*.parquet", f"{swept.run}/leaderboard.parquet"]
-    assert duckdb.execute(query, files).fetchone() == (29, True)
+    assert duckdb.execute(query, files).fetchone() == (35, True)
 
 
 def test_what_the_terminal_shows(swept):

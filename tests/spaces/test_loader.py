@@ -62,8 +62,8 @@ def test_overrides_and_extends(load):
         [1e-3],
         ["avg", "max"],
     ]
-    assert space.options.ensembles.bagging == 2
-    assert space.options.ensembles.greedy == load_space("auto").options.ensembles.greedy
+    assert space.options.ensembles.sizes["bagging"] == (2,)
+    assert space.options.ensembles.sizes["greedy"] == (20,)
 
 
 def test_a_weights_file_is_found_from_the_space_file(load, tmp_path):
@@ -111,6 +111,13 @@ def test_windows_files(tmp_path, encoding):
         ("lr: {when: depth, cases: {haed: 1}}", 'did you mean "head"?'),
         ("lr: {when: epochs, cases: {1: 1}}\nepochs: {when: lr, cases: {1: 1}}", "each other"),
         ("weights: mine.pth", "needs `backbone` to name its model"),
+        ("ensembles: {voting: [soft, hrad]}", 'did you mean "hard"?'),
+        ("ensembles: {settings: {dpeth: full}}", 'did you mean "depth"?'),
+        ("ensembles: {bagging: [2, 5000]}", "5000 is outside [0, 1000]"),
+        ("ablations: {a: {vary: [lr, epochs, dropout]}}", "cross two"),
+        ("ablations: {a: {vary: lr, base: {dropout: 2}}}", "ablations.a: 2 is outside"),
+        ("search: {metric: f1}", "is not one of log_loss"),
+        ("attention_at: stages", "needs depth full"),
         ("weights: [hub, random]", "give one value"),
     ],
 )
@@ -125,6 +132,19 @@ def test_override_refusals():
         load_space("auto", ["epochs"])
     with pytest.raises(InputError, match='--set: epocs: unknown key; did you mean "epochs"'):
         load_space("auto", ["epocs=3"])
+
+
+def test_a_change_restarts_only_the_settings_whose_condition_it_turns():
+    space = load_space("auto")
+    head = space.first(PLANNED).model_copy(update={"dropout": 0.1, "lr": 0.009})
+    deeper = space.varied(head, {"depth": "tail"})
+    assert (deeper.dropout, deeper.lr, deeper.image_size) == (0.1, 3e-4, 160)
+    assert space.varied(head, {"activation": "tanh"}).lr == 0.009
+
+
+def test_only_a_built_in_spaces_backbones_may_be_skipped(load):
+    assert load("extends: lgf-cbam").options.search.skip_unavailable
+    assert not load("extends: lgf-cbam", "backbone=vgg16").options.search.skip_unavailable
 
 
 def test_every_choice_loads():

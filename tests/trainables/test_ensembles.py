@@ -1,5 +1,8 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+import torch
 from scipy.special import logit
 from sklearn.datasets import make_classification
 from sklearn.ensemble import AdaBoostClassifier
@@ -7,7 +10,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.tree import DecisionTreeClassifier
 
-from podium.trainables.ensembles.bagging import bootstrap
+from podium.spaces.choices import ENSEMBLES
+from podium.trainables.ensembles.bagging import Bagging, Folds
 from podium.trainables.ensembles.boosting import Boosting, samme_round
 from podium.trainables.ensembles.greedy import Greedy
 from podium.trainables.ensembles.method import Pool
@@ -54,9 +58,54 @@ def test_a_tied_vote_goes_to_the_higher_mean_probability():
     assert Boosting().combine({"votes": np.array([0.5, 0.5])}, outputs).argmax() == 1
 
 
+def test_a_hard_vote_is_the_majoritys_and_a_soft_one_the_means():
+    outputs = np.array([[[0.55, 0.45]], [[0.55, 0.45]], [[0.0, 1.0]]])
+    assert [Bagging(voting).combine({}, outputs).argmax() for voting in ("hard", "soft")] == [0, 1]
+    assert Bagging("hard").combine({}, outputs[1:]).argmax() == 1
+
+
+def test_folds_leave_out_each_group_once():
+    groups = np.repeat(np.arange(23), 3)
+    counts = np.array([np.bincount(Folds().rows(groups, i, 5, 0), minlength=69) for i in range(5)])
+    assert (counts.sum(axis=0) == 4).all() and (counts[:, ::3] == counts[:, 2::3]).all()
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        *((kind, {}) for kind in ENSEMBLES),
+        ("bagging", {"voting": "hard"}),
+        ("stacking", {"meta_model": "logistic"}),
+    ],
+)
+def test_every_rule_gives_the_same_on_tensors(kind, options):
+    models, method = pool([1.5, 0.5, 1.0]), ENSEMBLES.load(kind)(**options)
+    members, parameters = method.fit(models, 3)
+    chosen = models.probabilities_mnk[members]
+    tensors = {name: torch.tensor(values) for name, values in parameters.items()}
+    found = method.combine(tensors, torch.tensor(chosen))
+    np.testing.assert_allclose(found, method.combine(parameters, chosen), atol=1e-6)
+
+
+@pytest.mark.parametrize("method", [Greedy(), Stacking()])
+def test_a_learning_method_keeps_within_limits(method):
+    models = pool([1.0] * 6)
+    assert len(method.fit(models, 20)[0]) > 2
+    assert len(method.fit(replace(models, allows=lambda some: len(some) <= 2), 20)[0]) == 2
+
+
+def test_the_logistic_meta_model_is_scikit_learns():
+    models, method = pool([1.5, 0.5], classes=4), Stacking("logistic", prior_strength=0)
+    logs = np.hstack(np.log(models.probabilities_mnk))
+    expected = LogisticRegression(C=np.inf, tol=1e-9, max_iter=999).fit(logs, models.labels)
+    members, parameters = method.fit(models, 2)
+    found = softmax(method.combine(parameters, models.probabilities_mnk[members]))
+    np.testing.assert_allclose(found, expected.predict_proba(logs), atol=5e-3)
+
+
 def test_a_bootstrap_draws_whole_groups():
     groups = np.repeat(np.arange(500), 3)
-    counts = np.bincount(bootstrap(groups, 0), minlength=1500).reshape(500, 3)
+    counts = np.bincount(Bagging().rows(groups, 0, 1, 0), minlength=1500).reshape(500, 3)
     assert (counts == counts[:, :1]).all() and counts.sum() == 1500
     assert (counts == 0).mean() == pytest.approx(np.exp(-1), abs=0.05)
 

@@ -2,8 +2,11 @@ import numpy as np
 import pytest
 from scipy import optimize, special, stats
 from sklearn import metrics as reference
+from sklearn.calibration import calibration_curve
 
-from podium.trainables.metrics import accuracy_interval, calibrated, fit_temperature, scores
+from podium.trainables.metrics import calibrated, fit_temperature, scores
+from podium.trainables.scorecard import Scorecard
+from podium.trainables.statistics import accuracy_interval
 
 
 @pytest.mark.filterwarnings("ignore:y_pred contains classes")
@@ -12,14 +15,55 @@ def test_scores_match_scikit_learn(classes, present):
     rng = np.random.default_rng(classes)
     probabilities, labels = rng.dirichlet(np.ones(classes), 80), rng.integers(present, size=80)
     predicted = probabilities.argmax(axis=1)
+    averaged = {
+        f"{average}_{name}": getattr(reference, f"{name}_score")(
+            labels, predicted, average=average, zero_division=0
+        )
+        for average in ("macro", "weighted")
+        for name in ("precision", "recall", "f1")
+    }
+    negatives = reference.multilabel_confusion_matrix(labels, predicted)[:, 0]
+    confidence = probabilities.max(axis=1)
+    hits, means = calibration_curve(predicted == labels, confidence, n_bins=10)
+    counts = np.histogram(confidence, 10, (0, 1))[0]
     assert scores(probabilities, labels) == pytest.approx(
         {
             "accuracy": reference.accuracy_score(labels, predicted),
             "balanced_accuracy": reference.balanced_accuracy_score(labels, predicted),
-            "macro_f1": reference.f1_score(labels, predicted, average="macro"),
+            "macro_fpr": (negatives[:, 1] / negatives.sum(axis=1)).mean(),
+            "calibration_error": np.average(abs(hits - means), weights=counts[counts > 0]),
+            **averaged,
             "log_loss": reference.log_loss(labels, probabilities, labels=range(classes)),
         }
     )
+
+
+def test_a_scorecard_matches_scikit_learn_and_leaves_the_undefined_empty():
+    rng = np.random.default_rng(0)
+    probabilities, labels = rng.dirichlet([1, 1, 1, 1e-3], 300), rng.integers(3, size=300)
+    probabilities[:, 3] = 0
+    card, predicted = (
+        Scorecard.of(probabilities, labels, np.arange(300), "abcd"),
+        probabilities.argmax(1),
+    )
+    expected = reference.precision_recall_fscore_support(labels, predicted)
+    np.testing.assert_allclose(
+        card.per_class[["precision", "recall", "f1", "support"]][:3].T, expected
+    )
+    assert card.to_dict()["per_class"][3]["recall"] is None
+    assert (card.confusion == reference.confusion_matrix(labels, predicted, labels=range(4))).all(
+        axis=None
+    )
+
+    def macro_f1(labels, predicted):
+        counts = np.bincount(3 * labels + predicted, minlength=9).reshape(3, 3)
+        return (2 * counts.diagonal() / (counts.sum(0) + counts.sum(1))).mean()
+
+    bounds = stats.bootstrap(
+        (labels, predicted), macro_f1, n_resamples=2000, paired=True, method="percentile", rng=0
+    )
+    found = card.overall.set_index("metric").loc["macro_f1", ["low", "high"]]
+    assert found.tolist() == pytest.approx(tuple(bounds.confidence_interval), abs=0.01)
 
 
 def test_the_temperature_minimises_log_loss():

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .method import Method, Parameters, Pool
+from .method import Array, Parameters, Pool, Trained, ballots, weighted
 
 # Small enough to settle only tied votes, large enough to survive in float32.
 _TIE_BREAK = 1e-3
@@ -23,16 +23,13 @@ def samme_round(weights: np.ndarray, wrong: np.ndarray, classes: int) -> tuple[f
     return vote, weights / weights.sum()
 
 
-class Boosting(Method):
-    learns = False
+class Boosting(Trained):
+    is_sequential = True
 
     def fit(self, pool: Pool, size: int) -> tuple[np.ndarray, Parameters]:
         return np.arange(len(pool.votes)), {"votes": pool.votes / pool.votes.sum()}
 
-    def combine(self, parameters: Parameters, probabilities_mnk: np.ndarray) -> np.ndarray:
+    def combine(self, parameters: Parameters, probabilities_mnk: Array) -> Array:
         """The weighted vote. A tie goes to the higher mean probability."""
-        ballots = probabilities_mnk.argmax(axis=2)[..., None] == np.arange(
-            probabilities_mnk.shape[2]
-        )
-        tally = np.tensordot(parameters["votes"], ballots, axes=1)
-        return tally + _TIE_BREAK * probabilities_mnk.mean(axis=0)
+        tally = weighted(parameters["votes"], ballots(probabilities_mnk))
+        return tally + _TIE_BREAK * probabilities_mnk.mean(0)

@@ -8,16 +8,39 @@ from typing import Any
 
 import timm
 import torch
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 
+from ...spaces.choices import BACKBONES
 from ...spaces.errors import InputError
 from ..devices import DTYPES, autocast
 from .cuts import CUTS, Halves, Step
 from .trunk import Trunk
 
 
-def create_timm_model(name: str, weights: Path | None, image_size: int | None = None) -> Any:
+class PluggedModel(nn.Module):
+    """A plug-in's module, which turns images into a feature map, behind timm's interface."""
+
+    def __init__(self, body: nn.Module, weights: Path | None) -> None:
+        super().__init__()
+        self.body = body
+        self.pretrained_cfg = {"mean": IMAGENET_DEFAULT_MEAN, "std": IMAGENET_DEFAULT_STD}
+        self.pretrained_cfg |= getattr(body, "pretrained_cfg", {})
+        if weights:
+            stored = timm.models.load_state_dict(str(weights))
+            body.load_state_dict({key.removeprefix("body."): t for key, t in stored.items()})
+
+    def forward_features(self, x: Tensor) -> Tensor:
+        return self.body(x)
+
+    def forward_head(self, x: Tensor, pre_logits: bool) -> Tensor:
+        return x.mean(dim=(2, 3))
+
+
+def create_model(name: str, weights: Path | None, image_size: int | None = None) -> Any:
     """The model without its classifier. timm fits position embeddings to the size as it loads."""
+    if name in BACKBONES:
+        return PluggedModel(BACKBONES.load(name)(), weights).eval()
     config = timm.models.get_pretrained_cfg(name)
     is_fixed = image_size and config and config.fixed_input_size
     sized: dict[str, Any] = {"img_size": image_size} if is_fixed else {}
@@ -41,11 +64,11 @@ class Backbone(nn.Module):
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, trunk: Trunk, weights: Path, device: torch.device) -> None:
+    def __init__(self, trunk: Trunk, weights: Path | None, device: torch.device) -> None:
         super().__init__()
         self.trunk = trunk
         self.device = device
-        self.model = create_timm_model(trunk.backbone, weights, trunk.image_size)
+        self.model = create_model(trunk.backbone, weights, trunk.image_size)
         for name, key in (("mean", "mean"), ("deviation", "std")):
             values = torch.tensor(self.model.pretrained_cfg[key]).view(1, 3, 1, 1)
             self.register_buffer(name, values, persistent=False)

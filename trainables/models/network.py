@@ -11,6 +11,7 @@ from ...spaces.settings import Settings
 from . import taps
 from .backbone import Backbone
 from .features import Features
+from .stages import attend_to_stages
 
 Batch = Mapping[str, Tensor]
 
@@ -72,7 +73,10 @@ class Network(nn.Module):
         if settings.depth != "head":
             self.tuned = frozen.trainable_copy(whole=settings.depth == "full")
         width = blank[self._pooled_tap].shape[1]
-        self.head = Head(settings, blank.grid.shape[1], width, classes).to(frozen.device)
+        self.head = Head(settings, blank.grid.shape[1], width, classes)
+        if self.tuned and settings.attention_at == "stages":
+            self.head.stages = attend_to_stages(self.tuned, settings, blank[taps.INPUT])
+        self.head.to(frozen.device)
 
     @property
     def backbone(self) -> Backbone:

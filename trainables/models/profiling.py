@@ -9,10 +9,13 @@ import torch
 from torch import Tensor
 
 from ...spaces.choices import POOLINGS
-from ..devices import default_device
+from ...spaces.settings import DEPTHS, Depth
+from ..devices import default_device, device_name
+from ..fingerprints import fingerprint
 from . import taps
 from .backbone import Backbone
-from .features import blank_features
+from .features import Features, blank_features
+from .network import Network
 from .trunk import Cost, Profile, Trunk
 
 
@@ -33,8 +36,32 @@ def seconds_of(work: Callable[[], object], device: torch.device) -> float:
     return min(timings)
 
 
-def megabytes(tensors: Iterable[Tensor]) -> float:
-    return sum(tensor.nbytes for tensor in tensors) / 1e6
+def _cost(seconds: float, tensors: Iterable[Tensor], device: torch.device) -> Cost:
+    tensors = list(tensors)
+    return Cost(
+        latency_ms=1e3 * seconds,
+        size_mb=sum(tensor.nbytes for tensor in tensors) / 1e6,
+        parameters=sum(t.numel() for t in tensors if isinstance(t, torch.nn.Parameter)),
+        device=device_name(device),
+    )
+
+
+def frozen_costs(trunk: Trunk, measured: Profile, depth: Depth) -> dict[str, Cost]:
+    """The halves that do not train go under the trunk's name, since other models share them."""
+    halves = [("lower", measured.lower), ("upper", measured.upper)][: 2 - DEPTHS.index(depth)]
+    return {f"{fingerprint(trunk.content)}/{name}": cost for name, cost in halves}
+
+
+@torch.no_grad()
+def own_cost(network: Network, blank: Features, measured: Profile) -> Cost:
+    """Of the part of a model that trains. Its backbone's halves take as long as frozen ones."""
+    settings, device = network.settings, blank.backbone.device
+    has_stages = settings.attention_at == "stages"
+    start = blank.select(network.taps if has_stages else network.head_taps)
+    seconds = seconds_of(lambda: network.eval()(start), device)
+    halves = [measured.upper, measured.lower][: 0 if has_stages else DEPTHS.index(settings.depth)]
+    seconds += sum(half.latency_ms for half in halves) / 1e3
+    return _cost(seconds, network.own_tensors().values(), device)
 
 
 def load_and_profile(trunk: Trunk, weights: Path, threads: int, on_gpu: bool) -> Profile:
@@ -83,8 +110,8 @@ def profile(backbone: Backbone, for_training: bool = False) -> Profile:
     # A CPU that needs this long for one photo gains next to nothing from a batch.
     is_saturated = device.type == "cpu" and sum(alone) > 0.04
     batched = alone if is_saturated else halves(min(32, inference_batch_size(device)))
-    lower_mb = megabytes(backbone.lower_tensors())
-    upper_mb = megabytes(backbone.model.state_dict().values()) - lower_mb
+    lower = {id(tensor): tensor for tensor in backbone.lower_tensors()}
+    upper = [t for t in backbone.model.state_dict(keep_vars=True).values() if id(t) not in lower]
     blank = blank_features(backbone)
     names = [taps.CUT, taps.CUT_MEAN, taps.MAP, *map(taps.pooled, POOLINGS)]
     kept = _kept_bytes(backbone) if for_training else (0, 0)
@@ -93,8 +120,8 @@ def profile(backbone: Backbone, for_training: bool = False) -> Profile:
         can_cut=backbone.can_cut,
         lower_seconds=batched[0],
         upper_seconds=batched[1],
-        lower=Cost(latency_ms=1e3 * alone[0], size_mb=lower_mb),
-        upper=Cost(latency_ms=1e3 * alone[1], size_mb=upper_mb),
+        lower=_cost(alone[0], lower.values(), device),
+        upper=_cost(alone[1], upper, device),
         lower_kept_bytes=kept[0],
         upper_kept_bytes=kept[1],
         host_bytes=psutil.Process().memory_info().rss,

@@ -1,5 +1,7 @@
 """What names a frozen backbone and its input, and what was measured of it. Needs no torch."""
 
+from typing import Any
+
 from ...spaces.settings import Frozen, Precision
 
 
@@ -14,6 +16,12 @@ class Trunk(Frozen):
     image_size: int
     crop: str
     precision: Precision
+    # The fingerprint of the plug-in that defines the backbone, if one does.
+    plugin: str = ""
+
+    @property
+    def content(self) -> dict[str, Any]:
+        return self.model_dump(exclude_defaults=True)
 
 
 class Cost(Frozen):
@@ -21,6 +29,9 @@ class Cost(Frozen):
 
     latency_ms: float
     size_mb: float
+    parameters: int
+    # Where the latency was measured.
+    device: str
 
 
 class Profile(Frozen):

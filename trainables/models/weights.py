@@ -4,11 +4,12 @@ from pathlib import Path
 
 import timm
 import torch
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 from safetensors.torch import save_file
 
+from ...spaces.choices import BACKBONES
 from ...spaces.errors import InputError, suggestion
-from .backbone import create_timm_model
+from .backbone import create_model
 
 
 class WeightsUnavailable(InputError):
@@ -20,6 +21,8 @@ class HubUnreachable(WeightsUnavailable):
 
 
 def check_name(name: str) -> None:
+    if name in BACKBONES:
+        return
     architecture, _, tag = name.partition(".")
     if not timm.is_model(architecture):
         known = timm.list_pretrained() if tag else timm.list_models()
@@ -32,6 +35,11 @@ def check_name(name: str) -> None:
 
 def fetch_weights(name: str, source: str, seed: int, scratch: Path, download: bool = True) -> Path:
     """A safetensors file with the weights that the `weights` setting names."""
+    if source == "hub" and name in BACKBONES:
+        first, second = (_seeded(name, None, seed) for seed in (0, 1))
+        if _differing(first, second):
+            raise InputError(f"weights: the plug-in leaves {name} random; name a file, or random")
+        return _save(first, scratch / f"{name}.safetensors")
     if source == "hub":
         found = _from_hub(name, download)
         return found if found.suffix == ".safetensors" else _convert(name, found, scratch)
@@ -44,6 +52,8 @@ def fetch_weights(name: str, source: str, seed: int, scratch: Path, download: bo
 
 def _from_hub(name: str, download: bool) -> Path:
     config = timm.models.get_pretrained_cfg(name)
+    if config and not config.hf_hub_id and isinstance(config.url, str) and config.url:
+        return _from_url(name, config.url, download)
     if not (config and config.hf_hub_id):
         raise WeightsUnavailable(f"{name} has no weights on the hub; name a file in `weights`")
     repository, _, revision = config.hf_hub_id.partition("@")
@@ -64,10 +74,26 @@ def _from_hub(name: str, download: bool) -> Path:
         ) from None
 
 
+def _from_url(name: str, url: str, download: bool) -> Path:
+    """A few of timm's models, such as Xception, are published as a file and not on the hub."""
+    from timm.models._hub import check_cached_file, download_cached_file
+
+    if not check_cached_file(url) and (not download or constants.HF_HUB_OFFLINE):
+        raise WeightsUnavailable(f"the weights of {name} could not be downloaded either")
+    try:
+        return Path(download_cached_file(url))
+    except (OSError, RuntimeError) as error:
+        raise WeightsUnavailable(f"the weights of {name} could not be had: {error}") from None
+
+
 def _seeded(name: str, file: Path | None, seed: int) -> dict[str, torch.Tensor]:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        return dict(create_timm_model(name, file).state_dict())
+        return dict(create_model(name, file).state_dict())
+
+
+def _differing(first: dict[str, torch.Tensor], second: dict[str, torch.Tensor]) -> list[str]:
+    return [key for key in first if not torch.equal(first[key], second[key])]
 
 
 def _convert(name: str, file: Path, scratch: Path) -> Path:
@@ -78,7 +104,7 @@ def _convert(name: str, file: Path, scratch: Path) -> Path:
     except Exception as error:  # a file of the wrong kind can fail in any way
         cause = " ".join(str(error).split())[:200]
         raise InputError(f'weights: "{file}" does not load into {name}: {cause}') from None
-    if absent := [key for key in first if not torch.equal(first[key], second[key])]:
+    if absent := _differing(first, second):
         raise InputError(
             f'weights: "{file}" lacks {len(absent)} tensors of {name}, such as {absent[0]}'
         )

@@ -4,6 +4,7 @@ A view of a photo is a pure function of the photo, the seed and the view's numbe
 it is in. That is what lets a view's features be cached. View 0 is the photo as it is.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,8 @@ class Augmentation:
     zoom: tuple[float, float] = (1, 1)
     brightness: float = 0
     hue_degrees: float = 0
+    # A plug-in's last step. It gets the images, and `[batch, 8]` random numbers in [-1, 1].
+    extra: Callable[[Tensor, Tensor], Tensor] | None = None
 
 
 NONE = Augmentation()
@@ -50,7 +53,7 @@ def augment(
         return images
     draws = np.stack(
         [
-            np.random.default_rng([seed, int(key), int(view)]).uniform(-1, 1, 9)
+            np.random.default_rng([seed, int(key), int(view)]).uniform(-1, 1, 17)
             for key, view in zip(keys, views, strict=True)
         ]
     )
@@ -61,8 +64,10 @@ def augment(
     grid = F.affine_grid(tensor(_geometry(how, draws[:, :7])), list(images.shape), False)
     changed = F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
     if how.brightness or how.hue_degrees:
-        colour = tensor(_colour(how, draws[:, 7:]))
+        colour = tensor(_colour(how, draws[:, 7:9]))
         changed = torch.bmm(colour, changed.flatten(2)).view_as(changed).clamp_(0, 1)
+    if how.extra:
+        changed = how.extra(changed, tensor(draws[:, 9:]))
     if views.all():
         return changed
     return torch.where(tensor(views)[:, None, None, None] > 0, changed, images)

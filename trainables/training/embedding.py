@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -63,8 +63,11 @@ class Embedding:
 
     def _table(self, tap: str, view: int) -> Table:
         live = self.live
-        recipe = [asdict(AUGMENTATIONS.load(live.augmentation)), live.seed, view] if view else None
-        content = [live.backbone.trunk.model_dump(), recipe]
+        how, plugin = AUGMENTATIONS.load(live.augmentation), AUGMENTATIONS.plugin(live.augmentation)
+        # A plug-in's function cannot be compared, but its source can.
+        changes = {name: value for name, value in vars(how).items() if name != "extra"}
+        changes |= {"plugin": [live.augmentation, plugin]} if plugin else {}
+        content = [live.backbone.trunk.content, [changes, live.seed, view] if view else None]
         return self.cache.table(tap, content, self.blank[tap].nbytes)
 
     def _make_room(self, taps: Sequence[str], share: float) -> bool:

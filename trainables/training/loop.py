@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ...spaces.choices import OPTIMIZERS, SCHEDULES
 from ..devices import upload
-from ..metrics import calibrated, fit_temperature, scores
+from ..metrics import calibrated, fit_temperature, objective, scores
 from ..models.network import Network
 from .evaluation import Diverged, logits_of
 from .feeds import Feed
@@ -41,6 +41,7 @@ class Epoch:
     train_accuracy: float
     val_log_loss: float
     val_accuracy: float
+    val_objective: float
     seconds: float
 
 
@@ -60,8 +61,9 @@ class _Draw:
 class Fit:
     """Iterating trains epoch by epoch. At the end the network holds its best epoch's weights.
 
-    Training stops at `epochs`, after `patience` epochs without a lower calibrated validation log
-    loss, or in time to predict `held_out` samples before `deadline`.
+    Training stops at `epochs`, after `patience` epochs without a better calibrated validation
+    `metric`, or in time to predict `held_out` samples before `deadline`. With no metric, the
+    validation split decides nothing, and the last epoch is kept.
     """
 
     def __init__(
@@ -74,7 +76,9 @@ class Fit:
         deadline: float = math.inf,
         held_out: int = 0,
         team: Team = SOLO,
+        metric: str | None = "log_loss",
     ) -> None:
+        self._metric = metric
         self._network, self._feed, self._train, self._val = network, feed, train, val
         self._seed, self._deadline, self._held_out, self._team = seed, deadline, held_out, team
         self._settings = network.settings
@@ -150,11 +154,14 @@ class Fit:
         val = scores(
             calibrated(logits, fit_temperature(logits, self._val.labels)), self._val.labels
         )
-        best = self.history[self.best_epoch - 1].val_log_loss if self.history else math.inf
-        if self._team.any(val["log_loss"] < best):
+        found = objective(val, self._metric or "log_loss")
+        best = self.history[self.best_epoch - 1].val_objective if self.history else math.inf
+        if self._metric is None or self._team.any(found < best):
             self._best_weights = self._network.snapshot()
             self.best_epoch, self.val_logits = number, logits
-        return Epoch(number, loss, accuracy, val["log_loss"], val["accuracy"], time.time() - start)
+        return Epoch(
+            number, loss, accuracy, val["log_loss"], val["accuracy"], found, time.time() - start
+        )
 
     def _draw(self, epoch: int) -> _Draw:
         """An epoch's randomness follows from its number alone, so that a resumed fit repeats it."""

@@ -1,0 +1,1 @@
+"""Choose the model to ship: limits, ensembles within them, latency and scores."""

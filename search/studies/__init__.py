@@ -1,0 +1,1 @@
+"""Experiments that answer a question: ablations, and tests across datasets."""

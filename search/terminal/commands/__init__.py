@@ -1,0 +1,1 @@
+"""The commands, by topic. Each parses, calls the Python API and prints."""
