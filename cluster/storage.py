@@ -1,8 +1,9 @@
 """Files on a disk or on S3, through `pyarrow.fs`. Each is written whole or not at all."""
 
 import os
+import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -14,6 +15,8 @@ from ..spaces.errors import InputError, StorageError
 
 _UNFINISHED = ".unfinished-"
 _S3 = "s3://"
+# File times are this coarse on some disks, so a file written later may change unnoticed.
+SETTLING_SECONDS = 2
 
 
 def locate(location: str | Path) -> str:
@@ -44,7 +47,7 @@ def _bucket(name: str) -> fs.FileSystem:
 
 
 @contextmanager
-def _reaching(location: str, verb: str) -> Iterator[tuple[fs.FileSystem, str]]:
+def reaching(location: str, verb: str) -> Iterator[tuple[fs.FileSystem, str]]:
     try:
         if location.startswith(_S3):
             yield _bucket(location.split("/")[2]), location.removeprefix(_S3)
@@ -58,7 +61,7 @@ def _reaching(location: str, verb: str) -> Iterator[tuple[fs.FileSystem, str]]:
 
 
 def _kind(location: str) -> fs.FileType:
-    with _reaching(location, "reach") as (filesystem, path):
+    with reaching(location, "reach") as (filesystem, path):
         return filesystem.get_file_info(path).type
 
 
@@ -74,36 +77,81 @@ def read(location: str) -> bytes:
     if not location.startswith(_S3):
         return Path(location).read_bytes()
     with (
-        _reaching(location, "read") as (filesystem, path),
+        reaching(location, "read") as (filesystem, path),
         filesystem.open_input_file(path) as file,
     ):
         return bytes(file.read())
 
 
+def size(location: str) -> int:
+    with reaching(location, "reach") as (filesystem, path):
+        return int(filesystem.get_file_info(path).size or 0)
+
+
+def stamps(locations: Sequence[str]) -> list[str | None]:
+    """For each file a text that changes whenever the file does; None where that is not sure."""
+    settled = time.time_ns() - int(SETTLING_SECONDS * 1e9)
+    # One listing of a folder costs far less than a request for each of its objects.
+    folders = {each.rpartition("/")[0] for each in locations if each.startswith(_S3)}
+    objects = {_S3 + info.path: info for folder in folders for info in _entries(folder)}
+
+    def stamp(location: str) -> str | None:
+        if location.startswith(_S3):
+            if (info := objects.get(location)) is None or not info.is_file:
+                return f"{location} is missing"
+            marks, changed = (info.size, os.environ.get("AWS_ENDPOINT_URL")), info.mtime_ns
+        else:
+            try:
+                stat = os.stat(location)
+            except (OSError, ValueError) as error:
+                return f"{location}: {error}"
+            # Unlike the time of modification, a program cannot set the time of change back.
+            marks, changed = (stat.st_size, f"{stat.st_ino} {stat.st_mtime_ns}"), stat.st_ctime_ns
+        return f"{location} {marks} {changed}" if changed < settled else None
+
+    return [stamp(location) for location in locations]
+
+
+def _entries(location: str) -> list[fs.FileInfo]:
+    with reaching(location, "list") as (filesystem, path):
+        return list(filesystem.get_file_info(fs.FileSelector(path, allow_not_found=True)))
+
+
+def names(location: str) -> list[str]:
+    """What a folder holds; nothing if there is no such folder."""
+    if location.startswith(_S3):
+        return [info.base_name for info in _entries(location)]
+    try:
+        return os.listdir(location)
+    except (OSError, ValueError):
+        return []
+
+
 def walk(location: str) -> list[str]:
     """Every file below a folder, relative to it and in order of name, without hidden ones."""
     if location.startswith(_S3):
-        with _reaching(location, "list") as (filesystem, path):
+        with reaching(location, "list") as (filesystem, path):
             found = filesystem.get_file_info(fs.FileSelector(path, recursive=True))
-        names = [info.path[len(path) + 1 :] for info in found if info.is_file]
-    else:
-        names = list(_walk_disk(Path(location), ()))
-    return sorted(name for name in names if not any(map(_is_hidden, name.split("/"))))
+        below = [info.path[len(path) + 1 :] for info in found if info.is_file]
+        return sorted(name for name in below if not any(map(_is_hidden, name.split("/"))))
+    return sorted(_walk_disk(Path(location), ()))
 
 
 def _is_hidden(name: str) -> bool:
-    return name.startswith((".", "__MACOSX"))
+    return name.startswith((".", "__MACOSX", "@eaDir", "$RECYCLE.BIN"))
 
 
 def _walk_disk(folder: Path, above: tuple[Path, ...]) -> Iterator[str]:
     """Links are followed, unless they lead in a circle."""
     if (real := folder.resolve()) not in above:
         for entry in list(os.scandir(folder)):
-            if not entry.is_dir():
-                yield entry.name
-            elif not _is_hidden(entry.name):
+            if _is_hidden(entry.name):
+                continue
+            if entry.is_dir():
                 below = _walk_disk(folder / entry.name, (*above, real))
                 yield from (f"{entry.name}/{name}" for name in below)
+            elif entry.is_file() or entry.is_symlink():
+                yield entry.name
 
 
 @dataclass(frozen=True)
@@ -140,7 +188,7 @@ class Folder:
         return is_file(self.path(name))
 
     def write(self, name: str, data: bytes) -> None:
-        with _reaching(self.path(name), "write") as (filesystem, path):
+        with reaching(self.path(name), "write") as (filesystem, path):
             # An object appears on S3 only when it is whole. On a disk that takes a rename.
             parent, target = path.rpartition("/")[0], path
             if self.is_on_disk:
@@ -158,13 +206,13 @@ class Folder:
     def delete(self, name: str) -> None:
         with (
             suppress(FileNotFoundError),
-            _reaching(self.path(name), "delete") as (filesystem, path),
+            reaching(self.path(name), "delete") as (filesystem, path),
         ):
             filesystem.delete_file(path)
 
     def delete_folder(self, subfolder: str) -> None:
         if is_folder(self.path(subfolder)):
-            with _reaching(self.path(subfolder), "delete") as (filesystem, path):
+            with reaching(self.path(subfolder), "delete") as (filesystem, path):
                 filesystem.delete_dir(path)
 
     def delete_unfinished(self, subfolder: str) -> None:
@@ -173,6 +221,4 @@ class Folder:
                 self.delete(f"{subfolder}/{name}")
 
     def _list(self, subfolder: str) -> list[str]:
-        with _reaching(self.path(subfolder), "list") as (filesystem, path):
-            found = filesystem.get_file_info(fs.FileSelector(path, allow_not_found=True))
-        return sorted(info.base_name for info in found)
+        return sorted(info.base_name for info in _entries(self.path(subfolder)))

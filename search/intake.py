@@ -1,14 +1,33 @@
 """Read a user's data for a sweep: list it, decode it into the cache, and split it."""
 
+from collections.abc import Sequence
+
+import pandas as pd
+
 from ..cluster import storage
-from ..trainables.data.samples import SPLITS, Samples, read_samples
+from ..trainables.data.layouts.rows import SPLITS
+from ..trainables.data.listing import list_data
+from ..trainables.data.options import DataOptions
+from ..trainables.data.samples import Samples, read_samples
+from .checking import locate_sources
 from .sites.site import Site
 from .terminal.display import Display
 
+__all__ = ["locate_sources", "read_and_pack"]
 
-def read_and_pack(data: str, site: Site, seed: int, display: Display) -> Samples:
+
+def read_and_pack(
+    sources: Sequence[str],
+    options: DataOptions,
+    site: Site,
+    seed: int,
+    display: Display,
+    earlier: pd.DataFrame | None = None,
+) -> Samples:
+    """`earlier` is an old run's samples, which keep their splits."""
     display.phase("read")
-    samples = read_samples(data, storage, site, seed)
+    listing = list_data(locate_sources(sources), options, storage)
+    samples = read_samples(listing, options, site, seed, earlier)
     counts = ", ".join(f"{samples.count(split):,} {split}" for split in SPLITS)
     display.note(f"{len(samples.table):,} images in {len(samples.classes)} classes: {counts}.")
     for note in samples.notes:

@@ -13,7 +13,7 @@ from ...spaces.errors import InputError
 from ...spaces.settings import Precision
 from ...spaces.space import Space
 from ...trainables.data.cache import Cache, sample_keys
-from ...trainables.data.packing import Packer
+from ...trainables.data.packing import Decoded, Packer
 from ...trainables.models.trunk import Profile, Trunk
 from ..runs.folder import RunFolder
 from ..runs.status import RUN_KEY
@@ -36,11 +36,12 @@ class LocalSite(Site):
         return Packer(self.cache, storage.read, cpu_count())
 
     def identify(self, paths: Sequence[str]) -> list[tuple[str, str]]:
-        return self._packer.identify(paths)
+        return self._packer.identify(paths, storage.stamps(paths))
 
-    def decode(self, sample_ids: Sequence[str], paths: Sequence[str]) -> dict[int, str]:
+    def decode(self, sample_ids: Sequence[str], paths: Sequence[str]) -> Decoded:
         side, crops = self._space.pack_size, self._space.extremes("crop")
-        return self._packer.pack(sample_keys(sample_ids), paths, side, crops, self._display.decoded)
+        keys = sample_keys(sample_ids)
+        return self._packer.inspect(keys, paths, side, crops, self._display.decoded)
 
     def slots(self, max_workers: int) -> Slots:
         from ...trainables.devices import gpu_sizes

@@ -20,7 +20,7 @@ from ...spaces.settings import Precision
 from ...spaces.space import Space
 from ...trainables.data.cache import Cache, sample_keys
 from ...trainables.data.filling import Exchange, chunk_count, chunks_of
-from ...trainables.data.packing import Packer
+from ...trainables.data.packing import FACTS, Decoded, Packer
 from ...trainables.models.trunk import Profile, Trunk
 from ..runs.folder import EXCHANGE, RunFolder
 from ..terminal.display import Display
@@ -54,11 +54,11 @@ def _packer(exchange: Exchange | None = None) -> Packer:
 
 
 def _identify(paths: Sequence[str]) -> list[tuple[str, str]]:
-    return _packer().identify(paths)
+    return _packer().identify(paths, storage.stamps(paths))
 
 
-def _pack(exchange: Exchange | None, *what: Any) -> dict[int, str]:
-    return _packer(exchange).pack(*what)
+def _pack(exchange: Exchange | None, *what: Any) -> Decoded:
+    return _packer(exchange).inspect(*what)
 
 
 def _profile(trunk: Trunk, weights: bytes, slots: Slots) -> Profile:
@@ -87,7 +87,7 @@ class ClusterSite(Site):
     def __init__(
         self,
         session: Session,
-        data: str,
+        data: Sequence[str],
         run: RunFolder | None,
         space: Space,
         max_gpus: int | None,
@@ -98,8 +98,9 @@ class ClusterSite(Site):
         self._session, self._run = session, run
         self._title = run.title if run else "plan"
         wait_for_workers(max_gpus, display.note)
-        reports = examine_cluster(data, run.files.root if run else None)
-        require_health(reports)
+        for source in data:
+            reports = examine_cluster(source, run.files.root if run else None)
+            require_health(reports)
         self._workers = [report for report in reports if report.trains]
         self.cache = min((r.cache for r in self._workers if r.cache), key=lambda c: c.limit_bytes)
 
@@ -119,10 +120,12 @@ class ClusterSite(Site):
         calls = [([paths[i] for i in part],) for part in self._parts(len(paths))]
         return [each for found in self._spread("read", _identify, calls) for each in found]
 
-    def decode(self, sample_ids: Sequence[str], paths: Sequence[str]) -> dict[int, str]:
+    def decode(self, sample_ids: Sequence[str], paths: Sequence[str]) -> Decoded:
         keys, count = sample_keys(sample_ids), chunk_count(len(paths))
         side, crops = self._space.pack_size, self._space.extremes("crop")
-        if (needed := len(keys) * len(crops) * 3 * side**2) > self.cache.limit_bytes:
+        if (
+            needed := len(keys) * (len(crops) * 3 * side**2 + FACTS.itemsize)
+        ) > self.cache.limit_bytes:
             node = next(report.name for report in self._workers if report.cache == self.cache)
             raise InputError(f"{node}: the photos need {needed / 1e9:.2f} GB; {self.cache.advice}")
         if self._run:
@@ -130,8 +133,11 @@ class ClusterSite(Site):
         chunks = list(chunks_of(keys, count).values())
         parts = [np.concatenate([chunks[i] for i in part]) for part in self._parts(len(chunks))]
         calls = [(self.exchange, keys[p], [paths[i] for i in p], side, crops) for p in parts]
-        results = zip(parts, self._spread("decode", _pack, calls), strict=True)
-        return {int(part[i]): reason for part, reasons in results for i, reason in reasons.items()}
+        facts, reasons = np.zeros(len(keys), FACTS), {}
+        for part, decoded in zip(parts, self._spread("decode", _pack, calls), strict=True):
+            facts[part] = decoded.facts
+            reasons |= {int(part[i]): reason for i, reason in decoded.reasons.items()}
+        return Decoded(facts, reasons)
 
     def slots(self, max_workers: int) -> Slots:
         slots = divide([node.machine for node in nodes()], self._max_gpus, max_workers)

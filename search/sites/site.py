@@ -11,6 +11,7 @@ from ...spaces.settings import Precision
 from ...spaces.space import Space
 from ...trainables.data.cache import Cache
 from ...trainables.data.filling import Exchange
+from ...trainables.data.packing import Decoded
 from ...trainables.models.trunk import Profile, Trunk
 from ..terminal.display import Display
 
@@ -31,7 +32,7 @@ class Site(ABC):
     def identify(self, paths: Sequence[str]) -> list[tuple[str, str]]: ...
 
     @abstractmethod
-    def decode(self, sample_ids: Sequence[str], paths: Sequence[str]) -> dict[int, str]: ...
+    def decode(self, sample_ids: Sequence[str], paths: Sequence[str]) -> Decoded: ...
 
     @abstractmethod
     def slots(self, max_workers: int) -> Slots: ...

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from filelock import FileLock
 
 from ...spaces.errors import InputError, StorageError
@@ -98,9 +97,15 @@ class Table:
         if count == 0:
             return np.full(len(keys), -1)
         stored = np.fromfile(self.folder / "keys", dtype=np.uint64, count=count)
-        unique, first = np.unique(stored, return_index=True)
-        found = pd.Index(unique).get_indexer(pd.Index(keys))
-        return np.where(found < 0, -1, first[found])
+        # A few keys are asked for at a time, so a sieve on their low bits spares most sorting.
+        sieve = np.zeros(2**16, dtype=bool)
+        sieve[keys.astype(np.uint16)] = True
+        near = np.flatnonzero(sieve[stored.astype(np.uint16)])
+        if not len(near):
+            return np.full(len(keys), -1)
+        unique, first = np.unique(stored[near], return_index=True)
+        found = np.searchsorted(unique, keys).clip(max=len(unique) - 1)
+        return np.where(unique[found] == keys, near[first[found]], -1)
 
 
 @dataclass(frozen=True)
@@ -118,7 +123,7 @@ class Cache:
         except (ValueError, OverflowError):
             raise InputError(f'PODIUM_CACHE_GB: "{limit}" is not a number of gigabytes') from None
         cache._tables.mkdir(parents=True, exist_ok=True)
-        room = int(0.8 * shutil.disk_usage(root).free) + sum(cache._sizes().values())
+        room = int(0.8 * shutil.disk_usage(root).free) + sum(cache.sizes().values())
         return cls(root, min(cache.limit_bytes, room))
 
     @property
@@ -157,7 +162,7 @@ class Cache:
             return False
         for table in wanted:
             table.touch()
-        sizes = self._sizes()
+        sizes = self.sizes()
         to_write = {t.folder: t.missing(keys).sum() * t.row_bytes for t, keys in wanted.items()}
         excess = sum(sizes.values()) + sum(to_write.values()) - self.limit_bytes
         for folder in sorted(sizes, key=lambda f: f.stat().st_mtime if f.exists() else 0):
@@ -167,9 +172,15 @@ class Cache:
                 excess -= freed
         return True
 
-    def _sizes(self) -> dict[Path, int]:
+    def folder(self, kind: str, content: object) -> Path:
+        """A place for a few small files, which is evicted like a table."""
+        return self.table(kind, content, 0).folder
+
+    def sizes(self) -> dict[Path, int]:
+        """The bytes in each folder. Its name is its kind, a hyphen and a fingerprint."""
         sizes: dict[Path, int] = {}
-        for file in (*self._tables.glob("*/rows"), *self._tables.glob("*/*.safetensors")):
-            with suppress(FileNotFoundError):
-                sizes[file.parent] = file.stat().st_size
+        for pattern in ("*/rows", "*/*.safetensors", "check-*/*"):
+            for file in self._tables.glob(pattern):
+                with suppress(FileNotFoundError):
+                    sizes[file.parent] = sizes.get(file.parent, 0) + file.stat().st_size
         return sizes

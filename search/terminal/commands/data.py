@@ -1,10 +1,15 @@
 """The commands about data and caches, and the reading options that other commands share."""
 
-import inspect
-from collections.abc import Callable
+import json
+import sys
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from .... import search
+from ..exits import exiting_plainly
+from .options import Command, also_taking
 
 Data = Annotated[
     list[str],
@@ -14,50 +19,72 @@ Data = Annotated[
 ]
 
 
-def _text(metavar: str, help: str) -> tuple[Any, None]:
-    return Annotated[str | None, typer.Option(metavar=metavar, help=help)], None
+def listing_options(
+    path_column: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The table's column of files or ids.")
+    ] = None,
+    label_column: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The table's column of classes.")
+    ] = None,
+    group_column: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The table's column of groups.")
+    ] = None,
+    images: Annotated[
+        str | None,
+        typer.Option(metavar="FOLDER", help="Where a table's images are. Default: its own folder."),
+    ] = None,
+    group_by: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PATTERN",
+            help="Files are one group if this regular expression finds the same in their names.",
+        ),
+    ] = None,
+) -> None:
+    """The fields of `DataOptions` for a command that does not split the data."""
 
 
-# The fields of `DataOptions`, which is too slow to import for `--help`.
-_READING: dict[str, tuple[Any, object]] = {
-    "path_column": _text("NAME", "The table's column of files or ids, if it is not plain."),
-    "label_column": _text("NAME", "The table's column of classes, if it is not plain."),
-    "group_column": _text("NAME", "The table's column of groups. Default: group."),
-    "images": _text("FOLDER", "Where a table's images are. Default: the table's folder."),
-    "group_by": _text(
-        "PATTERN", "Keep files together when this regular expression finds the same in their names."
-    ),
-    "allow_leaks": (
-        Annotated[
-            bool,
-            typer.Option(
-                "--allow-leaks",
-                help="Let copies cross splits, to reproduce a paper. Marks the run.",
-            ),
-        ],
-        False,
-    ),
-}
+@also_taking(listing_options)
+def reading_options(
+    allow_leaks: Annotated[
+        bool,
+        typer.Option(
+            "--allow-leaks", help="Let copies cross splits, to reproduce a paper. Marks the run."
+        ),
+    ] = False,
+    **listing: Any,
+) -> None:
+    """All the fields of `DataOptions`."""
 
 
-def reading_options(*, without: tuple[str, ...] = ()) -> Callable[[Any], Any]:
-    """Give a command the options of `DataOptions`, which it receives in its `**reading`."""
+@exiting_plainly()
+@also_taking(reading_options)
+def check(
+    data: Data,
+    seed: Annotated[int, typer.Option(metavar="N", help="Seeds the split, as in a sweep.")] = 0,
+    sheet: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.png", help="Put the contact sheet here, not in the cache."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with full lists.")] = False,
+    **reading: Any,
+) -> None:
+    """Show what a sweep would see: classes, splits, bad files, copies and leaks."""
+    found = search.check(data, seed=seed, sheet=sheet, quiet=False, **reading)
+    if as_json:
+        print(json.dumps(found, indent=1))
+    else:
+        from ..findings import describe
 
-    def extend(command: Any) -> Any:
-        signature = inspect.signature(command)
-        own = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
-        added = [
-            inspect.Parameter(
-                name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=hint
-            )
-            for name, (hint, default) in _READING.items()
-            if name not in without
-        ]
-        command.__signature__ = signature.replace(parameters=[*own, *added])
-        command.__annotations__ = {each.name: each.annotation for each in (*own, *added)}
-        return command
-
-    return extend
+        sys.stdout.write(describe(found))
 
 
-COMMANDS: list[Callable[..., None]] = []
+@exiting_plainly()
+def cache(
+    clear: Annotated[bool, typer.Option("--clear", help="Delete all that it holds.")] = False,
+) -> None:
+    """Show this machine's cache of decoded photos, features and weights."""
+    sys.stdout.write(search.cache(clear=clear))
+
+
+COMMANDS: list[Command] = [check, cache]
