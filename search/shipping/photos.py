@@ -14,13 +14,8 @@ from PIL import Image
 from ...cluster import storage
 from ...spaces.errors import InputError
 from ...trainables.data.decoding import load
-from ...trainables.data.listing import (
-    IMAGE_SUFFIXES,
-    TABLE_SUFFIXES,
-    as_text,
-    find_images,
-    list_paths,
-)
+from ...trainables.data.layouts.rows import is_image
+from ...trainables.data.listing import TABLE_SUFFIXES, as_text, find_images, list_paths
 from ...trainables.data.options import DataOptions
 
 One = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
@@ -92,7 +87,7 @@ def _files(given: str, options: DataOptions) -> list[str]:
     suffix = splitext(shown)[1].lower()
     is_uri = "://" in place
     # A photo that is missing gets a row. In a bucket, looking first would double the requests.
-    if suffix in IMAGE_SUFFIXES and (is_uri or not os.path.isdir(place)):
+    if is_image(shown) and (is_uri or not os.path.isdir(place)):
         return [shown]
     if storage.is_folder(place):
         return [f"{shown}/{name}" for name in find_images(place, storage)]
