@@ -25,7 +25,7 @@ class SideBySide:
     backbones: list[str]
     # For each method, its best model on each backbone.
     methods: dict[str, dict[str, Row]]
-    # For each backbone, the id of its best model.
+    # For each backbone that has several methods, the id of its best model.
     winners: dict[str, str]
 
 
@@ -45,5 +45,10 @@ def side_by_side(found: Findings) -> SideBySide | None:
     for row in bests.to_dict("records"):
         methods.setdefault(method_of(row), {})[names[row["family"]]] = row
         winners.setdefault(names[row["family"]], row["model_id"])
+    winners = {
+        name: winner
+        for name, winner in winners.items()
+        if sum(name in each for each in methods.values()) > 1
+    }
     order = sorted(methods, key=lambda method: (method != SINGLE, method))
     return SideBySide(list(names.values()), {method: methods[method] for method in order}, winners)

@@ -14,7 +14,7 @@ from ..results.searched import Searched, searched_settings
 from ..runs.folder import Manifest
 from ..runs.record import SINGLE
 
-LEAST_TRIALS = 8
+LEAST_TRIALS, MOST_VALUES = 8, 6
 # A range is cut into this many parts with equally many trials.
 _PARTS = 3
 _CHANCE = 0.05
@@ -70,12 +70,12 @@ def influence(trials: pd.DataFrame, setting: Searched) -> Influence | None:
 
     within = ""
     if setting.is_range and lane.nunique() > 1:
-        # Ranges differ between lanes, so the values shown are those of the most searched one.
-        shown = lane == lane.mode()[0]
+        # Ranges differ between lanes, so the values shown are those of the best well-tried one.
+        shown = lane == lane[score[size >= min(LEAST_TRIALS, size.max())].idxmin()]
         rank, level, value = rank[shown], level[shown], value[shown]
         first = trials.loc[value.index[0]]
         within = f"{short_backbones(first['backbone'])}, {first['depth']}"
-    order = rank.groupby(level).mean().sort_values(kind="stable").index
+    order = rank.groupby(level).mean().sort_values(kind="stable").index[:MOST_VALUES]
     values = [_span(value[level == each], setting) for each in order]
     return Influence(setting.name, float(share), bool(is_clear), values, within)
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ..results.naming import backbone_of, depth_of, method_of
+from ..results.naming import COLUMNS, backbone_of, depth_of, method_of
 from .charts import Axis, Chart
 from .findings import Findings, Row, Score, describe
 
@@ -22,9 +22,7 @@ def _scatter(chart: Chart, found: Findings, rows: pd.DataFrame, x: str) -> None:
     is_sampled = np.arange(len(rows)) % -(-len(rows) // MOST_DOTS) == 0
     rows = rows[is_sampled | rows["on_line"] | rows["recommended"]]
     rows = rows.iloc[np.lexsort([rows["members"].map(len) > 0, rows["recommended"]])]
-    needed = {"model_id", "recommended", "members", "kind", "status", "backbone", "depth"}
-    needed |= {"voting", "meta_model", x, found.score.column}
-    for row in rows[list(needed)].to_dict("records"):
+    for row in rows[[*COLUMNS, "recommended", x, found.score.column]].to_dict("records"):
         style, name = (
             ("ensemble", "Ensemble") if len(row["members"]) else ("single", "Single model")
         )

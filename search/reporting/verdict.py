@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ..results.naming import backbone_of, method_of
+from ..results.naming import backbone_of, kind_of, method_of
 from ..runs.record import SINGLE
 from .findings import Findings, Row, describe
 
@@ -59,6 +59,11 @@ def reasons(found: Findings) -> list[str]:
             f"{single[score.column]:.3f} and takes {single['latency_ms']:,.1f} ms."
             + (" It is tied with the best, so the ensemble's lead may be luck." * single["tied"])
         )
+    elif len(singles) < len(ranked) and is_top:
+        ensemble = ranked[ranked["kind"] != SINGLE].iloc[0].to_dict()
+        said.append(
+            f"No ensemble beat it. The best ({kind_of(ensemble)}) has {ensemble[score.column]:.3f}."
+        )
     others = int((ranked["tied"] & ~ranked["recommended"]).sum())
     if others:
         said.append(
@@ -67,6 +72,13 @@ def reasons(found: Findings) -> list[str]:
         )
     elif is_top:
         said.append("No other model is statistically tied with it.")
+    quicker = ranked[ranked["exportable"] & (ranked["latency_ms"] < best["latency_ms"] / 2)]
+    if len(quicker):
+        quick = quicker.iloc[0].to_dict()
+        said.append(
+            f"If speed matters, {quick['model_id'][:8]} ({describe(quick)}) takes "
+            f"{quick['latency_ms']:,.1f} ms and has {quick[score.column]:.3f}."
+        )
     return said
 
 
@@ -110,7 +122,8 @@ def cautions(found: Findings) -> list[str]:
         )
     if few := int((each["support"] < FEW_PHOTOS).sum()):
         said.append(
-            f"{few:,} of the {len(each):,} classes {'has' if few == 1 else 'have'} fewer than "
+            f"{'Every class' if few == len(each) else counted(few, 'class')} "
+            f"{'has' if few in (1, len(each)) else 'have'} fewer than "
             f"{FEW_PHOTOS} test photos, so the figures per class are rough."
         )
     said.append(

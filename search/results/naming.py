@@ -5,6 +5,9 @@ from typing import Any
 
 import pandas as pd
 
+# All that these functions read.
+COLUMNS = ["model_id", "kind", "status", "members", "backbone", "depth", "voting", "meta_model"]
+
 
 def short_backbones(names: str) -> str:
     parts = names.split("+")

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.text import Text
 
 from ..results.board import contenders
-from ..results.naming import backbone_of, depth_of, kind_of, short_backbones
+from ..results.naming import COLUMNS, backbone_of, depth_of, kind_of, short_backbones
 from .text import is_list, one_line, printable
 
 __all__ = ["print_ending", "print_leaderboard", "print_table", "short_backbones"]
@@ -115,7 +115,7 @@ def _aligned(text: str, width: int, right: bool) -> str:
 
 def print_leaderboard(board: pd.DataFrame, extra: Sequence[str] = ()) -> None:
     """`extra` names columns to show besides the usual ones."""
-    rows, marks = board.to_dict("records"), _marks(board)
+    rows, marks = board[COLUMNS].to_dict("records"), _marks(board)
     width = max(map(len, marks), default=0)
     ids = [f"{mark:<{width}} {row['model_id'][:8]}" for mark, row in zip(marks, rows, strict=True)]
     columns = {"model_id": (f"{'':{width}} model", ids)}
@@ -123,6 +123,9 @@ def print_leaderboard(board: pd.DataFrame, extra: Sequence[str] = ()) -> None:
         columns["run"] = ("run", _telling_ends(board["run"].tolist()))
     for key, name in (("kind", kind_of), ("backbone", backbone_of), ("depth", depth_of)):
         columns[key] = (key, [name(row) for row in rows])
+    # What the rows are ranked by is always shown.
+    basis = "cv" if board["cv_log_loss"].notna().any() else "val"
+    extra = [*extra, *(f"{basis}_{metric}" for metric in board["metric"].unique())]
     for key in extra:
         if key not in columns and key not in _NUMBERS:
             columns[key] = (key, board[key].tolist())
@@ -130,9 +133,9 @@ def print_leaderboard(board: pd.DataFrame, extra: Sequence[str] = ()) -> None:
         if board[key].notna().any():
             columns[key] = (heading, ["" if pd.isna(x) else format(x, form) for x in board[key]])
     keys = list(columns)
-    spare = [keys.index(key) for key in _SPARE if key in keys and key not in extra]
-    spare += [place for place in range(len(keys) - 1, 0, -1) if place not in spare]
-    print_table(pd.DataFrame(dict(columns.values())), spare)
+    spare = [key for key in dict.fromkeys([*_SPARE, *keys[:0:-1]]) if key in keys]
+    spare.sort(key=lambda key: key in extra)
+    print_table(pd.DataFrame(dict(columns.values())), [keys.index(key) for key in spare])
 
 
 def legend(board: pd.DataFrame) -> str:

@@ -1,6 +1,8 @@
 """Users' text, made safe for a terminal and for a spreadsheet."""
 
+import csv
 import re
+from functools import partial
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -32,7 +34,9 @@ def to_csv(table: "pd.DataFrame") -> str:
         if dtype.kind == "O":
             column = table.iloc[:, place]
             table.isetitem(place, [_inert(cell) for cell in column.to_numpy(object)])
-    return str(table.to_csv(index=False, header=[_inert(name) for name in table.columns]))
+    write = partial(table.to_csv, index=False, header=list(map(_inert, table)), lineterminator="\n")
+    # Python may leave a carriage return unquoted, and a spreadsheet would start a new row there.
+    return str(write(quoting=csv.QUOTE_NONNUMERIC) if "\r" in (text := write()) else text)
 
 
 def _inert(cell: object) -> object:

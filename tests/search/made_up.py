@@ -74,7 +74,8 @@ def made_up_run(folder, classes=NAMES, trials=24, per_class=40, seed=0, split="o
             run.commit(record)
 
     for number in range(trials):
-        backbone, (skill, cost) = list(BACKBONES.items())[number % 2]
+        backbone, (skill, size) = list(BACKBONES.items())[number % 2]
+        cost = Cost(latency_ms=size, size_mb=size, parameters=1, device="CPU")
         settings = Settings(
             backbone=backbone, dropout=rng.uniform(0, 0.8), lr=rng.uniform(1, 9) / 1e3
         )
@@ -90,7 +91,7 @@ def made_up_run(folder, classes=NAMES, trials=24, per_class=40, seed=0, split="o
             settings=settings,
             trunk=_trunk(backbone),
             rungs=(1.0, 0.5),
-            costs={backbone: Cost(latency_ms=cost, size_mb=cost, parameters=1, device="CPU")},
+            costs={backbone: cost} if status == "complete" else {},
         )
     for count in range(2, min(5, len(made))):
         records, probabilities = zip(*list(made.values())[:count], strict=True)

@@ -1,7 +1,10 @@
 """Commands that read results."""
 
+import gc
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
@@ -29,7 +32,19 @@ Test = Annotated[bool, typer.Option("--test", help="Show every row's test scores
 Formats = Annotated[Format, typer.Option(help="csv and json have every column.")]
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Nearly all that a quick command makes is imports, in which the collector finds nothing."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()  # or it would walk them all at the exit
+        gc.enable()
+
+
 @exiting_plainly()
+@_without_collecting()
 def leaderboard(
     runs: Runs,
     where: Annotated[
