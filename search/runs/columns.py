@@ -19,7 +19,7 @@ SCHEMA = pa.schema(
         "objective": pa.float64(),
         **{f"{split}_{metric}": pa.float64() for split in ("val", "test") for metric in METRICS},
         **dict.fromkeys(("test_accuracy_low", "test_accuracy_high"), pa.float64()),
-        **dict.fromkeys(("cv_log_loss", "cv_accuracy", "cv_macro_f1"), pa.float64()),
+        **{f"cv_{metric}": pa.float64() for metric in METRICS},
         **dict.fromkeys(("train_accuracy", "out_of_bag_accuracy"), pa.float64()),
         **{
             name: _TYPES.get(field.annotation, pa.string())

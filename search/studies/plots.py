@@ -29,7 +29,7 @@ def interval_plot(
             heights = places + 0.24 * (number - (len(series) - 1) / 2)
             axes.hlines(heights, low, high, colour, linewidth=1.5)
             axes.plot(values, heights, "o", color=colour, label=label)
-        for place, each in zip(places, runs, strict=False):
+        for place, each in enumerate(runs):
             label = "One seed" * (place == 0)
             axes.plot(
                 each, [place + 0.22] * len(each), "|", color="0.45", markersize=5, label=label

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ray import tune
+from ray.tune.result import RESULT_DUPLICATE
 
 from ...spaces.errors import StorageError
 from ..job import Assignment, Job, Report
@@ -41,4 +42,6 @@ class TrialActor(tune.Trainable):
             report = next(self._reports, None)
         except StorageError as error:
             return {"done": True, "storage_error": str(error)}
-        return {"report": report, **report.history[-1]} if report else {"done": True}
+        if report is None:  # as a function's trial ends: with no result of its own
+            return {"done": True, RESULT_DUPLICATE: True}
+        return {"report": report, **report.history[-1]}

@@ -82,6 +82,7 @@ def test_contract(name, size, device):
         assert network.head.attention.spatial_conv.weight.grad is not None
         if network.tuned:
             assert all(p.grad is not None for p in network.tuned.parameters() if p.requires_grad)
+        torch.nn.utils.clip_grad_value_(network.parameters(), 1)
         torch.optim.SGD(parameter_groups(network), fused=True).step()
         again = Network(settings, blank, 3)
         again.restore(load(save(network.snapshot())))
@@ -100,7 +101,7 @@ def test_attention_at_every_stage_starts_as_none_and_then_acts(name):
         network.tuned.model.forward_features(batch["input"]), features["map"]
     )
     before = network.vectors(batch)
-    before.sum().backward()
+    before[:, ::3].sum().backward()
     assert len(network.head.stages) >= 3
     for stage in network.head.stages:
         assert stage.share.grad != 0
@@ -113,7 +114,9 @@ def test_attention_at_every_stage_starts_as_none_and_then_acts(name):
 def test_weights_that_are_published_as_a_file_are_fetched(tmp_path, monkeypatch):
     state = timm.create_model("test_resnet").state_dict()
     torch.save(state, tmp_path / "published.pth")
-    published = timm.models.PretrainedCfg(url=(tmp_path / "published.pth").as_uri())
+    published = timm.models.PretrainedCfg(
+        url=(tmp_path / "published.pth").as_uri(), classifier="fc"
+    )
     monkeypatch.setitem(timm.models._registry._model_pretrained_cfgs, "test_resnet", published)
     monkeypatch.setenv("TORCH_HOME", str(tmp_path / "home"))
     found = load_file(fetch_weights("test_resnet", "hub", 0, tmp_path))

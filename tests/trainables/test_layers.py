@@ -28,6 +28,13 @@ def test_pooling(name, expected):
     np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
+def test_the_median_is_the_same_in_training():
+    odd = FLAT[:, :, :9]
+    np.testing.assert_equal(
+        POOLINGS.load("median")().pool(torch.tensor(odd)).numpy(), np.median(odd, 2)
+    )
+
+
 def test_stochastic_pooling_draws_by_activation_and_survives_dead_maps():
     torch.manual_seed(0)
     maps = torch.tensor([[1.0, 3.0, -5.0], [0.0, 0.0, 0.0], [-1.0, -2.0, -6.0]])
@@ -57,7 +64,9 @@ def test_attention_against_its_formulas(name):
         )
         return f * expit(score + w["spatial_conv.bias"])
 
-    for f, found in zip(X, module(torch.from_numpy(X)).detach(), strict=True):
+    maps = torch.from_numpy(X)
+    torch.testing.assert_close(module.average(maps), module(maps).mean(dim=(2, 3)))
+    for f, found in zip(X, module(maps).detach(), strict=True):
         gains = expit(mlp("channel_mlp", f.mean((1, 2))) + mlp("channel_mlp", f.max((1, 2))))
         f_ch = f * gains[:, None, None]
         expected = f_sp = spatial(f if name == "lgf-cbam" else f_ch)

@@ -28,7 +28,7 @@ def test_holm_steps_down():
 
 @pytest.mark.parametrize("metric", ["accuracy", "weighted_recall"])
 def test_the_paired_bootstrap_agrees_with_a_t_test_on_many_photos(metric):
-    a, b = outcomes(1.0, 0), outcomes(0.8, 1)
+    a, b = outcomes(1.0, 0), outcomes(1.0, 1)
     expected = stats.ttest_rel(a.correct * 1.0, b.correct * 1.0).pvalue
     found = bootstrap_p(np.subtract(*resampled([a, b], np.arange(400), metric)))
     assert 0.01 < expected < 0.8 and found == pytest.approx(expected, abs=0.06)
@@ -36,7 +36,7 @@ def test_the_paired_bootstrap_agrees_with_a_t_test_on_many_photos(metric):
 
 
 def test_a_tie_is_what_a_one_sided_t_test_over_groups_cannot_reject():
-    models, groups = [outcomes(1.5 - n / 20, n) for n in range(16)], np.arange(400) // 20
+    models, groups = [outcomes(1.5 - n / 40, n + 1) for n in range(16)], np.arange(400) // 20
     parts = np.array([jackknife(each, groups, "log_loss") for each in models])
     by_group = [[each.scores(groups == g)["log_loss"] for g in range(20)] for each in models]
     losses = np.mean(by_group, axis=1)

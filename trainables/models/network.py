@@ -9,6 +9,7 @@ from ...spaces.choices import ACTIVATIONS, ATTENTIONS, POOLINGS
 from ...spaces.errors import InputError
 from ...spaces.settings import Settings
 from . import taps
+from .attention import FACTORED
 from .backbone import Backbone
 from .features import Features
 from .stages import attend_to_stages
@@ -86,6 +87,8 @@ class Network(nn.Module):
         if self._pooled_tap in batch:
             return batch[self._pooled_tap]
         features = Features(self.backbone, batch)
+        if self.settings.pooling == "avg" and type(self.head.attention) in FACTORED:
+            return self.head.attention.average(features.grid)
         if self.settings.attention != "none":
             features.grid = self.head.attention(features.grid)
         return self.head.pooling(features)

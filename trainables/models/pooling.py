@@ -57,8 +57,10 @@ class NormPooling(PositionPooling):
 
 class MedianPooling(PositionPooling):
     def pool(self, x_bcn: Tensor) -> Tensor:
-        # torch.median takes the lower of the two middle values; this takes their mean.
         count = x_bcn.shape[2]
+        # Quicker than a sort, but not in ONNX, and of two middle values it takes the lower.
+        if self.training and count % 2:
+            return x_bcn.median(dim=2).values
         return x_bcn.sort(dim=2).values[:, :, (count - 1) // 2 : count // 2 + 1].mean(dim=2)
 
 
@@ -73,9 +75,9 @@ class StochasticPooling(PositionPooling):
         odds = odds + (odds.sum(dim=2, keepdim=True) == 0)
         if not self.training:
             return (odds * x_bcn).sum(dim=2) / odds.sum(dim=2)
-        # The largest of odds over exponential noise is a draw in proportion to the odds.
-        noise = torch.empty_like(odds).exponential_().clamp_(min=1e-20)
-        return x_bcn.gather(2, (odds / noise).argmax(dim=2, keepdim=True)).squeeze(2)
+        reach = odds.detach().cumsum(dim=2)
+        mark = reach[:, :, -1:] * (1 - torch.rand_like(reach[:, :, -1:]))
+        return x_bcn.gather(2, (reach < mark).sum(dim=2, keepdim=True)).squeeze(2)
 
 
 class FlattenPooling(PositionPooling):
