@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,29 +26,32 @@ class Model:
     record: Record = field(repr=False)
     predictor: Predictor = field(repr=False)
 
-    def predict(self, images: Images | Photos, progress: Progress | None = None) -> pd.DataFrame:
+    def predict(
+        self, photos: Images | Photos, progress: Progress | None = None, **reading: Any
+    ) -> pd.DataFrame:
         """A row per photo, in order: `path`, `label`, `confidence`, each `p_<class>`, `error`."""
-        return pd.concat([self.table([]), *self.stream(images, progress)], ignore_index=True)
+        tables = list(self.stream(photos, progress, **reading))
+        return pd.concat(tables or [self._table([])], ignore_index=True)
 
     def stream(
-        self, images: Images | Photos, progress: Progress | None = None
+        self, photos: Images | Photos, progress: Progress | None = None, **reading: Any
     ) -> Iterator[pd.DataFrame]:
         """The same rows, a few at a time, without keeping them."""
-        photos = images if isinstance(images, Photos) else list_photos(images)
+        listed = photos if isinstance(photos, Photos) else list_photos(photos, **reading)
         rows: list[Row] = []
         due = time.monotonic() + MOST_SECONDS
-        outcomes = predict_stream(self.predictor, photos.items, Photo.fetch)
+        outcomes = predict_stream(self.predictor, listed.items, Photo.fetch)
         for done, (photo, outcome) in enumerate(outcomes, start=1):
             rows.append((photo.name, outcome))
             if progress:
-                progress(done, photos.count)
+                progress(done, listed.count)
             if len(rows) == MOST_ROWS or time.monotonic() > due:
-                yield self.table(rows)
+                yield self._table(rows)
                 rows, due = [], time.monotonic() + MOST_SECONDS
         if rows:
-            yield self.table(rows)
+            yield self._table(rows)
 
-    def table(self, rows: Sequence[Row]) -> pd.DataFrame:
+    def _table(self, rows: Sequence[Row]) -> pd.DataFrame:
         probabilities = np.full((len(rows), len(self.classes)), np.nan, dtype=np.float32)
         labels: list[str | None] = [None] * len(rows)
         errors: list[str | None] = [None] * len(rows)

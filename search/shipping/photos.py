@@ -44,15 +44,16 @@ class Photos:
     count: int | None
 
 
-def list_photos(images: Images, **reading: Any) -> Photos:
+def list_photos(given: Any, **reading: Any) -> Photos:
     options = DataOptions.of(**reading)
-    given: Any = images
-    if isinstance(images, pd.DataFrame):
-        if (column := options.path_column or "path") not in images:
+    if isinstance(given, pd.DataFrame):
+        if (column := options.path_column or "path") not in given:
             raise InputError(f'the DataFrame has no column "{column}"; name one with path_column')
-        given = images[column]
-    elif isinstance(images, str | bytes) or _is_pixels(images) or not isinstance(images, Iterable):
-        given = [images]
+        given = (
+            f"{options.images}/" + given[column].astype(str) if options.images else given[column]
+        )
+    elif isinstance(given, str | bytes) or _is_pixels(given) or not isinstance(given, Iterable):
+        given = [given]
     found = chain.from_iterable(_expand(each, options) for each in given)
     if not isinstance(given, Sized):
         return Photos(map(_photo, found), None)

@@ -17,7 +17,7 @@ from .predictor import Ensemble, Pixels, Predictor, Single, Square, probabilitie
 def grad_cam(predictor: Predictor, pixels: Pixels) -> tuple[np.ndarray, dict[Square, np.ndarray]]:
     """The probabilities, and `[batch, side, side]` heat over each square that the model reads.
 
-    An ensemble's heat is that of its networks, each scaled to a peak of 1 and weighted by its say.
+    An ensemble's heat is that of its networks, each scaled from 0 to 1 and weighted by its say.
     """
     backbones = {network.backbone for network in predictor.networks}
     with torch.enable_grad(), ExitStack() as stack:
@@ -69,7 +69,10 @@ def _heat(backbone: Backbone, layers: Sequence[Tensor], score: Tensor, side: int
         backbone.to_grid(gradient).mean(dim=(2, 3), keepdim=True) * backbone.to_grid(layer.detach())
         for gradient, layer in zip(gradients, layers, strict=True)
     ]
-    heat = torch.cat(evidence, dim=1).sum(dim=1, keepdim=True).relu()
+    heat = torch.cat(evidence, dim=1).sum(dim=1, keepdim=True)
+    # Where the bias carries the class, nothing is above zero. What comes nearest is then shown.
+    heat = torch.where(heat.amax(dim=(2, 3), keepdim=True) > 0, heat.relu(), heat)
+    heat = heat - heat.amin(dim=(2, 3), keepdim=True)
     heat = heat / heat.amax(dim=(2, 3), keepdim=True).clamp(min=1e-30)
     return F.interpolate(heat, (side, side), mode="bilinear")[:, 0].cpu().numpy()
 

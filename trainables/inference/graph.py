@@ -22,6 +22,9 @@ TOLERANCE = 1e-4
 # Protocol buffers end at 2 GB. Weights beyond this go into a second file, beside the graph.
 MOST_INLINE_BYTES = 1.5e9
 
+# ONNX Runtime otherwise reports to its makers, from the moment that anything imports it.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 
 def require_onnx() -> None:
     for package in ("onnx", "onnxscript", "onnxruntime"):
@@ -46,6 +49,7 @@ class _Graph(nn.Module):
 def write_graph(predictor: Predictor, file: Path, classes: Sequence[str]) -> None:
     """The predictor must be on the CPU, in float32."""
     from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+    from onnxscript.optimizer import fold_constants, remove_unused_nodes
 
     example = list(predictor.upload(predictor.blank(2)).values())
     batch = torch.export.Dim("batch")
@@ -58,11 +62,16 @@ def write_graph(predictor: Predictor, file: Path, classes: Sequence[str]) -> Non
                 output_names=[OUTPUT],
                 dynamic_shapes=([{0: batch}] * len(example),),
                 opset_version=OPSET,
+                # Its rewriting would double the time, and every runtime does its own.
+                optimize=False,
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
         raise PodiumError(f"this model has no ONNX form: {_gist(error)}") from error
     assert program is not None
+    with _quietly():
+        fold_constants(program.model)
+        remove_unused_nodes(program.model)
     # The exporter notes a stack trace on every node, with this machine's paths in it.
     ClearMetadataAndDocStringPass()(program.model)
     program.model.metadata_props["classes"] = json.dumps(list(classes))
@@ -71,23 +80,26 @@ def write_graph(predictor: Predictor, file: Path, classes: Sequence[str]) -> Non
     program.save(file, external_data=size > MOST_INLINE_BYTES)
 
 
-def check_graph(predictor: Predictor, file: Path, pixels: Pixels) -> float:
-    """The largest difference in a probability, in a batch of one and in the whole batch."""
-    # ONNX Runtime otherwise reports to its makers, from the moment that it is imported.
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+def run_graph(file: Path, batches: Sequence[Pixels]) -> list[np.ndarray]:
     import onnxruntime
 
+    onnxruntime.disable_telemetry_events()  # in case the caller imported it first
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4
-    expected, differences = predictor(pixels), []
+    feeds = [{input_name(square): batch[square] for square in batch} for batch in batches]
     try:
         session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
-        for count in (1, len(expected)):
-            feed = {input_name(square): pixels[square][:count] for square in predictor.squares}
-            differences.append(np.abs(session.run([OUTPUT], feed)[0] - expected[:count]).max())
+        return [session.run([OUTPUT], feed)[0] for feed in feeds]
     except Exception as error:  # ONNX Runtime's errors share no base class
         raise PodiumError(f"the ONNX graph does not run: {_gist(error)}") from error
-    if not (worst := float(np.max(differences))) <= TOLERANCE:
+
+
+def check_graph(predictor: Predictor, file: Path, pixels: Pixels) -> float:
+    """The largest difference in a probability, in a batch of one and in the whole batch."""
+    expected, first = predictor(pixels), {square: pixels[square][:1] for square in pixels}
+    found = np.concatenate(run_graph(file, [first, pixels]))
+    worst = float(np.abs(found - np.concatenate([expected[:1], expected])).max())
+    if not worst <= TOLERANCE:
         raise PodiumError(
             f"the ONNX graph's probabilities differ from PyTorch's by {worst:.2g}, "
             f"more than the {TOLERANCE} allowed"
