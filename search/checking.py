@@ -76,22 +76,22 @@ def read_here(sources: Sources, options: DataOptions, seed: int = 0) -> "Samples
     from ..trainables.data.samples import read_samples
 
     return read_samples(
-        list_data(locate_sources(sources), options, storage), options, _Here(), seed
+        list_data(locate_sources(sources), options, storage), options, LocalReader(), seed
     )
 
 
 def list_here(sources: Sources, options: DataOptions) -> "Inventory":
-    """Each distinct readable image with its label and group, not split, in any number of classes."""
+    """Each distinct readable image with its label and group: not split, and of any classes."""
     from ..trainables.data.inventory import take_inventory
 
     listing = list_data(locate_sources(sources), options, storage)
-    found = take_inventory(listing, options.group_by, _Here())
+    found = take_inventory(listing, options.group_by, LocalReader())
     found.drop_repeats()
     return found
 
 
 @dataclass(frozen=True)
-class _Here:
+class LocalReader:
     progress: Callable[[int], None] = lambda count: None
 
     @property
@@ -127,7 +127,7 @@ def _examine(
     from ..trainables.data.samples import read_samples
 
     with _counting(len(listing.rows), quiet) as progress:
-        summary = read_samples(listing, options, _Here(progress), seed).summary()
+        summary = read_samples(listing, options, LocalReader(progress), seed).summary()
     if summary["pairs"]:
         kept.write(_SHEET, contact_sheet(summary["pairs"], storage.read))
     kept.write(_SUMMARY, json.dumps(summary).encode())

@@ -15,6 +15,16 @@ def photo(label=0, seed=0, size=(48, 40)):
     return Image.fromarray(coarse.clip(0, 255).astype(np.uint8)).resize(size, Image.BICUBIC)
 
 
+def scene(seed=0, size=(120, 90)):
+    """With detail at several scales, as a real photo has, so that its copies can be told."""
+    rng = np.random.default_rng(seed)
+    layers = [
+        Image.fromarray(rng.integers(0, 256, (3 * n, 4 * n, 3), np.uint8)).resize(size)
+        for n in (1, 3, 6)
+    ]
+    return Image.fromarray(np.mean(layers, axis=0).astype(np.uint8))
+
+
 def write_photos(folder, per_class=30):
     """Class folders. Gives a row per photo, with a split of 3:1:1."""
     rows = []
@@ -33,3 +43,8 @@ def write_table(path, rows):
         writer.writeheader()
         writer.writerows(rows)
     return path
+
+
+def essence(samples):
+    """What must be the same however the data is laid out."""
+    return samples.table[["sample_id", "label", "split"]].to_numpy().tolist()

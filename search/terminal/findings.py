@@ -30,10 +30,9 @@ def describe(found: Mapping[str, Any]) -> str:
         for each in found["conflicts"]
     ]
     unreadable = [f"  {file['path']}: {file['reason']}" for file in _of_kind(found, "unreadable")]
+    files = f"{found['files']:,} files"
     sections = [
-        [
-            f"{found['images']:,} images in {len(found['classes'])} classes, from {found['files']:,} files."
-        ],
+        [f"{found['images']:,} images in {len(found['classes'])} classes, from {files}."],
         _table("class", found["classes"], total),
         _table("source", found["sources"]),
         [f"{name:<11} {fact}" for name, fact in facts.items()],

@@ -64,7 +64,7 @@ def _list_source(source: str, options: DataOptions, files: Files) -> tuple[list[
     if files.is_folder(source):
         rows, notes = folder_rows(source, files)
     elif files.is_file(source):
-        rows, notes = table_rows(source, files, options), []
+        rows, notes = table_rows(source, files, options)
     else:
         raise InputError(f'no folder or table "{source}"')
     if not rows:

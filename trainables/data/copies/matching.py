@@ -7,6 +7,8 @@ confirmed by its correlation at the best turn, plain or mirrored.
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from .neighbours import leaves, nearest
 from .signatures import HARMONICS, RINGS, VIEWS, spectra
@@ -48,9 +50,6 @@ def likeness(signatures: np.ndarray, pairs: np.ndarray) -> np.ndarray:
 
 def components(count: int, pairs: np.ndarray) -> np.ndarray:
     """For each of `count` things, the first that a chain of pairs leads to."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     graph = coo_array((np.ones(len(pairs)), (pairs[:, 0], pairs[:, 1])), shape=(count, count))
     labels = connected_components(graph, directed=False)[1]
     return np.unique(labels, return_index=True)[1][labels]

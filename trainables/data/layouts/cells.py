@@ -118,11 +118,15 @@ def _find_header(table: str, lines: list[str], options: DataOptions) -> tuple[in
     """Spreadsheets put titles above the header, and part cells by commas, semicolons or tabs."""
     readings = []
     for number, line in enumerate(lines[:_HEADER_SEARCH_LINES], start=1):
-        for delimiter in ",;\t|":
-            cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True))
-            header = [cell.strip() for cell in cells]
-            # What has a file's name in it is a row.
-            if any(header) and not any(is_image(name) for name in header):
+        splits = {
+            each: next(csv.reader([line[:100_000]], delimiter=each, skipinitialspace=True))
+            for each in ",;\t|"
+        }
+        # What has a file's name in it is a row.
+        if any(is_image(cell.strip()) for cells in splits.values() for cell in cells):
+            continue
+        for delimiter, cells in splits.items():
+            if any(header := [cell.strip() for cell in cells]):
                 roles = [bool(candidates(header, role, options)) for role in ("path", "label")]
                 readings.append(((*roles, sum(map(bool, header)), -number), delimiter, header))
     if not readings:

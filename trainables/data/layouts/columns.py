@@ -18,10 +18,10 @@ _NAMES = {
     "label": (
         "label",
         "labels labelname class classes classname category diagnosis disease species breed dx",
-        "target y",
+        "target",
         "labelid classid categoryid",
     ),
-    "group": ("group", "groupid"),
+    "group": ("group", "groupid", "patientid", "subjectid", "plantid", "lesionid", "leafid"),
     "source": ("source",),
     "split": ("split", "subset set partition"),
 }
@@ -37,7 +37,7 @@ def candidates(header: Sequence[str], role: str, options: DataOptions) -> list[i
     if asked := getattr(options, f"{role}_column", None):
         exact = [at for at, name in enumerate(header) if name == asked]
         return exact or [at for at, name in enumerate(names) if name == plain(asked)]
-    taken = (options.path_column, options.label_column, options.group_column)
+    taken = (options.path_column, options.label_column)
     for tier in _NAMES[role]:
         wanted = set(tier.split()) - {plain(name) for name in taken if name}
         if found := [at for at, name in enumerate(names) if name in wanted]:

@@ -16,20 +16,14 @@ _CONTROL = re.compile(r"[\x00-\x1f]")
 _ONE_CLASS = "Podium gives each image one class, and takes no multi-label data"
 
 
-def table_rows(table: str, files: Files, options: DataOptions) -> list[Row]:
+def table_rows(table: str, files: Files, options: DataOptions) -> tuple[list[Row], list[str]]:
+    """The rows, and a note on the columns that were taken for something without being named so."""
     cells = read_cells(table, files, options)
     places = [f"{table} row {number}" for number in cells.numbers]
-    at = {"path": _path_column(table, cells, options)} | {
-        role: find_column(table, cells.header, role, options)
-        for role in ("label", "group", "source", "split")
-    }
+    at, one_hot = _roles(table, cells, options)
     columns = {role: cells.column(column) for role, column in at.items()}
-    if at["label"] is None:
-        columns["label"] = _unnamed_labels(table, cells, places, set(at.values()))
-    # A column such as `set` may mean something else.
-    is_named = at["split"] is not None and plain(cells.header[at["split"]]) == "split"
-    if not is_named and not any(name.lower() in SPLIT_NAMES for name in columns["split"]):
-        columns["split"] = cells.column(None)
+    if one_hot:
+        columns["label"] = _marked_labels(cells, places, one_hot)
     for role, column in columns.items():
         _check_cells(places, role, column)
     _refuse_several_labels(places, columns["path"], columns["label"])
@@ -38,7 +32,15 @@ def table_rows(table: str, files: Files, options: DataOptions) -> list[Row]:
         columns["label"] = [row[at["label"]] for row in cells.rows]
     columns["split"] = _splits(places, columns["split"])
     columns["path"] = find_files(table, columns["path"], files, options)
-    return [Row(*values) for values in zip(*columns.values(), places, strict=True)]
+    guesses = [
+        f'"{cells.header[column]}" is the {role}'
+        for role, column in at.items()
+        if column is not None
+        and plain(cells.header[column]) != role
+        and not getattr(options, f"{role}_column", None)
+    ]
+    rows = [Row._make((*values, "")) for values in zip(*columns.values(), places, strict=True)]
+    return rows, [f"In {table}, {', '.join(guesses)}."] * bool(guesses)
 
 
 def list_paths(table: str, files: Files, options: DataOptions | None = None) -> list[str]:
@@ -59,24 +61,48 @@ def _path_column(table: str, cells: Cells, options: DataOptions) -> int | None:
     return at
 
 
-def _unnamed_labels(
-    table: str, cells: Cells, places: Sequence[str], taken: set[int | None]
-) -> list[str]:
-    """The labels are in the only other column, or else in a column of 0 and 1 for each class."""
-    others = [at for at, name in enumerate(cells.header) if name and at not in taken]
-    if len(others) == 1:
-        return cells.column(others[0])
-    values = {at: {cell.lower() for cell in cells.column(at)} for at in others}
-    classes = [at for at in others if values[at] <= _ONES | _ZEROS and values[at] != {""}]
-    if len(classes) < 2:
+def _roles(
+    table: str, cells: Cells, options: DataOptions
+) -> tuple[dict[str, int | None], list[int]]:
+    """The column of each of a row's fields, and the one-hot columns if no one holds the label."""
+    at = {"path": _path_column(table, cells, options)}
+    for role in ("label", "group", "source", "split"):
+        at[role] = find_column(table, cells.header, role, options)
+    # A column such as `set` may mean something else.
+    is_named = at["split"] is not None and plain(cells.header[at["split"]]) == "split"
+    if not is_named and not any(name.lower() in SPLIT_NAMES for name in cells.column(at["split"])):
+        at["split"] = None
+    label = at["label"]
+    if options.label_column or (label is not None and plain(cells.header[label]) == "label"):
+        return at, []
+
+    free = [
+        n for n, name in enumerate(cells.header) if name and n not in set(at.values()) - {label}
+    ]
+    values = {n: set(map(str.lower, cells.column(n))) for n in free}
+    binary = [n for n in free if values[n] <= _ONES | _ZEROS and values[n] != {""}]
+    # `disease` names the label, unless it is one of the classes, beside `healthy`.
+    if len(binary) > 1 and (
+        label is None or (label in binary and all(len(m) == 1 for m in _marks(cells, binary)))
+    ):
+        return at | {"label": None}, binary
+    if label is None and len(free) != 1:
         raise InputError(
             f"{table}: no column such as label or class, and no one-hot columns; "
             f"name one of {listed(cells.header)} with --label-column"
         )
-    marked = [
+    return at | {"label": free[0] if label is None else label}, []
+
+
+def _marks(cells: Cells, classes: Sequence[int]) -> list[list[str]]:
+    return [
         [cells.header[at] for at in classes if row[at].strip().lower() in _ONES]
         for row in cells.rows
     ]
+
+
+def _marked_labels(cells: Cells, places: Sequence[str], classes: Sequence[int]) -> list[str]:
+    marked = _marks(cells, classes)
     if several := [at for at, names in enumerate(marked) if len(names) > 1]:
         names = " and ".join(f'"{name}"' for name in marked[several[0]])
         raise InputError(f"{places[several[0]]}: it marks {names}{_more(several)}; {_ONE_CLASS}")
