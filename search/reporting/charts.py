@@ -32,7 +32,7 @@ class Axis:
         *,
         may_log: bool = False,
         is_whole: bool = False,
-        label: Callable[[float], str] = "{:,g}".format,
+        label: Callable[[float], str] | None = None,
     ) -> "Axis":
         finite = [value for value in values if math.isfinite(value)] or [0.0]
         low, high = min(finite), max(finite)
@@ -42,6 +42,8 @@ class Axis:
         margin = _MARGIN * ((high - low) if high - low > 1e-4 else abs(low) or 1)
         low, high = low - margin, high + margin
         ticks = _log_ticks(low, high) if is_log else _ticks(low, high, is_whole)
+        decimals = max(len(f"{tick:.9f}".rstrip("0").partition(".")[2]) for tick in [0, *ticks])
+        label = label or ("{:,g}" if is_log else f"{{:,.{decimals}f}}").format
         return cls(title, low, high, is_log, [(tick, label(tick)) for tick in ticks])
 
     def at(self, value: float) -> float:

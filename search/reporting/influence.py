@@ -4,11 +4,13 @@ Optuna's importances take all trials as one population. Here most settings follo
 the depth, and would get the credit for them, so trials are compared only within those.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 from scipy.special import fdtrc
 
+from ...trainables.statistics import ALPHA, holm
 from ..results.naming import short_backbones
 from ..results.searched import Searched, searched_settings
 from ..runs.folder import Manifest
@@ -17,7 +19,6 @@ from ..runs.record import SINGLE
 LEAST_TRIALS, MOST_VALUES = 8, 6
 # A range is cut into this many parts with equally many trials.
 _PARTS = 3
-_CHANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -25,25 +26,34 @@ class Influence:
     setting: str
     # Of the variance of the trials' ranks, beyond what chance would account for.
     share: float
-    is_clear: bool
+    p: float
     # From the best on average to the worst.
     values: list[str]
     # Where the values were compared, if that was not everywhere.
     within: str
+
+    @property
+    def is_clear(self) -> bool:
+        return self.p < ALPHA
 
 
 def influences(board: pd.DataFrame, manifest: Manifest) -> list[Influence]:
     trials = board[(board["kind"] == SINGLE) & (board["status"] != "failed")]
     if len(trials) < LEAST_TRIALS:
         return []
-    found = (influence(trials, setting) for setting in searched_settings(trials, manifest))
-    return sorted(filter(None, found), key=lambda each: (not each.is_clear, -each.share))
+    settings = searched_settings(trials, manifest)
+    found = [each for setting in settings if (each := influence(trials, setting))]
+    corrected = holm(np.array([each.p for each in found])).tolist()
+    found = [replace(each, p=p) for each, p in zip(found, corrected, strict=True)]
+    return sorted(found, key=lambda each: (not each.is_clear, -each.share))
 
 
 def influence(trials: pd.DataFrame, setting: Searched) -> Influence | None:
     """An analysis of variance of ranks. None if the setting never varied among like trials."""
     keys = [key for key in ("backbone", "depth") if key != setting.name]
-    # A pruned trial was stopped for lagging, and its early score says no more than that.
+    # A pruned trial lagged behind those of its backbone and depth. No more is known of it.
+    if setting.name in ("backbone", "depth"):
+        trials = trials[trials["status"] == "complete"]
     score = trials["objective"].where(trials["status"] == "complete", float("inf"))
     lane = trials.groupby(keys).ngroup()
     value = trials[setting.name]
@@ -66,7 +76,7 @@ def influence(trials: pd.DataFrame, setting: Searched) -> Influence | None:
         return None
     noise = max(total - explained, 1e-12) / rest
     share = max(0.0, (explained - between * noise) / total)
-    is_clear = fdtrc(between, rest, explained / between / noise) < _CHANCE
+    p = fdtrc(between, rest, explained / between / noise)
 
     within = ""
     if setting.is_range and lane.nunique() > 1:
@@ -77,7 +87,7 @@ def influence(trials: pd.DataFrame, setting: Searched) -> Influence | None:
         within = f"{short_backbones(first['backbone'])}, {first['depth']}"
     order = rank.groupby(level).mean().sort_values(kind="stable").index[:MOST_VALUES]
     values = [_span(value[level == each], setting) for each in order]
-    return Influence(setting.name, float(share), bool(is_clear), values, within)
+    return Influence(setting.name, float(share), float(p), values, within)
 
 
 def _span(values: pd.Series, setting: Searched) -> str:

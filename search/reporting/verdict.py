@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ..results.naming import backbone_of, kind_of, method_of
+from ..results.naming import backbone_of, kind_of
 from ..runs.record import SINGLE
 from .findings import Findings, Row, describe
 
@@ -23,7 +23,7 @@ def counted(count: int, noun: str) -> str:
 
 def headline(best: Row) -> str:
     if len(best["members"]):
-        method = method_of(best).capitalize().replace("Kfold", "K-fold")
+        method = best["kind"].capitalize().replace("Kfold-", "Kfold ").replace("Kfold", "K-fold")
         return f"{method} ensemble of {len(best['members'])}, on {backbone_of(best)}"
     return f"{backbone_of(best)}, {_DEPTHS[best['depth']]}"
 
@@ -52,14 +52,14 @@ def reasons(found: Findings) -> list[str]:
             + (f" This one costs less: {', and '.join(costs)}." if costs else "")
         )
     singles = ranked[ranked["kind"] == SINGLE]
-    if best["kind"] != SINGLE and len(singles):
+    if SINGLE not in (best["kind"], top["kind"]) and len(singles):
         single = singles.iloc[0].to_dict()
         said.append(
             f"The best single model ({backbone_of(single)}, {single['depth']}) has "
             f"{single[score.column]:.3f} and takes {single['latency_ms']:,.1f} ms."
             + (" It is tied with the best, so the ensemble's lead may be luck." * single["tied"])
         )
-    elif len(singles) < len(ranked) and is_top:
+    elif best["kind"] == SINGLE and len(singles) < len(ranked) and is_top:
         ensemble = ranked[ranked["kind"] != SINGLE].iloc[0].to_dict()
         said.append(
             f"No ensemble beat it. The best ({kind_of(ensemble)}) has {ensemble[score.column]:.3f}."
@@ -91,7 +91,7 @@ def _choice(found: Findings) -> list[str]:
     ]
     within = f"at most {' and '.join(limits)}"
     if choice.picked == found.best["model_id"]:
-        return ["It was picked by “podium ensemble”" + (f", to {within}." if limits else ".")]
+        return ["It was picked by “podium ensemble”" + (f", with {within}." if limits else ".")]
     return [f"The choice was limited to {within}."] if limits else []
 
 
@@ -102,7 +102,7 @@ def cautions(found: Findings) -> list[str]:
     related = f", in {counted(groups, 'group')} of related photos" if groups < len(test) else ""
     said = [f"It gets {right:,} of {counted(len(test), 'test photo')} right{related}. "]
     if best["leaky"]:
-        said[0] += "It trained on copies of some of them, so expect less on new photos."
+        said[0] += "Copies of photos cross the splits, so expect less on new ones."
     else:
         said[0] += (
             "They played no part in training or choosing. On more photos like them, expect "

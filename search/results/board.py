@@ -9,6 +9,7 @@ import pandas as pd
 from ...spaces.errors import InputError, suggestion
 from ...trainables.fingerprints import fingerprint
 from ...trainables.metrics import LOWER_IS_BETTER
+from ..runs.columns import SCHEMA
 from ..runs.folder import Manifest, RunFolder
 from ..runs.record import MEMBER
 from . import database
@@ -41,8 +42,9 @@ def leaderboard(
     if sort is not None:
         _check_sort(board, sort, test)
     if where is not None:
+        named = database.names(where)
         if not test:
-            refuse_test_scores(board, database.names(where), "--where")
+            refuse_test_scores(board, named, "--where")
         board = board[database.satisfies(board, where)]
     if len(opened) == 1:
         return _ordered(board, sort, top).drop(columns=["run", "split_id"])
@@ -124,10 +126,11 @@ def _ordered(board: pd.DataFrame, sort: str | None, top: int | None) -> pd.DataF
 
 
 def _current(run: RunFolder) -> pd.DataFrame:
-    """The stored leaderboard, unless it lags behind the records, as it does after a kill."""
+    """The stored leaderboard, unless it lacks columns, or records as it does after a kill."""
     if run.files.exists("leaderboard.parquet"):
         stored = run.read_parquet("leaderboard")
-        if set(stored["model_id"].to_pylist()) == set(run.model_ids()):
+        is_whole = stored.schema.names == SCHEMA.names
+        if is_whole and set(stored["model_id"].to_pylist()) == set(run.model_ids()):
             return stored.to_pandas()
     from ..runs.ledger import Ledger
 

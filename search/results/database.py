@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ...spaces.errors import InputError, StorageError
+from ..runs.columns import SCHEMA
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -42,27 +43,28 @@ def connected(place: str) -> Iterator["DuckDBPyConnection"]:
         except duckdb.IOException as error:
             raise StorageError(str(error)) from None
         except duckdb.Error as error:
-            raise InputError(f"{place}: {error}") from None
+            hint = "\nText goes in single quotes." * ("Referenced column" in str(error))
+            raise InputError(f"{place}: {error}{hint}") from None
 
 
 def names(sql: str) -> set[str]:
     """The tables, columns and other names that SQL mentions outside its strings and comments."""
     import duckdb
 
-    text = sql.encode(errors="replace")  # the tokens' offsets count bytes
+    try:
+        text = sql.encode()  # the tokens' offsets count bytes
+    except UnicodeEncodeError:
+        raise InputError(f'"{sql}" is not UTF-8 text; check the terminal\'s encoding') from None
     kinds = (duckdb.token_type.identifier, duckdb.token_type.keyword)
-    starts = [start for start, kind in duckdb.tokenize(text.decode()) if kind in kinds]
+    starts = [start for start, kind in duckdb.tokenize(sql) if kind in kinds]
     found = filter(None, (_NAME.match(text, start) for start in starts))
     return {(name[1] or name[2] or b"").decode().lower() for name in found}
 
 
-def to_arrow(frame: pd.DataFrame) -> pa.Table:
-    """With a type for `members` even where every list is empty."""
-    table = pa.Table.from_pandas(frame, preserve_index=False)
-    if "members" not in frame:
-        return table
-    members = pa.array(frame["members"], pa.list_(pa.string()))
-    return table.set_column(table.column_names.index("members"), "members", members)
+def to_arrow(board: pd.DataFrame) -> pa.Table:
+    """With the types that pandas loses where cells are empty."""
+    added = [pa.field(name, pa.string()) for name in ("run", "split_id")]
+    return pa.Table.from_pandas(board, pa.schema([*SCHEMA, *added]), preserve_index=False)
 
 
 def satisfies(board: pd.DataFrame, condition: str) -> np.ndarray:

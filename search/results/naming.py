@@ -23,12 +23,15 @@ def depth_of(row: Mapping[str, Any]) -> str:
 
 
 def method_of(row: Mapping[str, Any]) -> str:
-    """The kind, with what tells its variants apart."""
-    variants = [row[key] for key in ("voting", "meta_model") if pd.notna(row[key])]
-    return f"{row['kind']} ({', '.join(variants)})" if variants else str(row["kind"])
+    return f"{row['kind']}{_variant(row)}"
 
 
 def kind_of(row: Mapping[str, Any]) -> str:
     if row["status"] != "complete":
         return str(row["status"])
-    return f"{method_of(row)} of {len(row['members'])}" if len(row["members"]) else row["kind"]
+    count = len(row["members"])
+    return f"{row['kind']} of {count}{_variant(row)}" if count else str(row["kind"])
+
+
+def _variant(row: Mapping[str, Any]) -> str:
+    return "".join(f" ({row[key]})" for key in ("voting", "meta_model") if pd.notna(row[key]))

@@ -28,19 +28,18 @@ def study(run: Location, *, where: str | None = None) -> optuna.Study:
     trials = board[board["kind"] == SINGLE].sort_values("finished_at")
     if trials.empty:
         raise InputError(f'"{folder.name}" has no trial' + (f" where {where}" if where else " yet"))
-    space = {
-        setting.name: _distribution(setting, trials[setting.name].dropna())
-        for setting in searched_settings(trials, folder.manifest())
-    }
+    searched = searched_settings(trials, folder.manifest())
+    # Ensembles have empty cells, for which pandas made floats of whole numbers.
+    trials = trials.astype({setting.name: int for setting in searched if setting.is_whole})
+    space = {setting.name: _distribution(setting, trials[setting.name]) for setting in searched}
     ledger, made = Ledger(folder), []
     for row in trials.to_dict("records"):
         record = ledger[row["model_id"]]
-        params = {name: row[name] for name in space if pd.notna(row[name])}
         trial = optuna.trial.create_trial(
             state=_STATES[record.status],
             value=row["objective"] if record.status == "complete" else None,
-            params=params,
-            distributions={name: space[name] for name in params},
+            params={name: row[name] for name in space},
+            distributions=space,
             intermediate_values={2**rung: loss for rung, loss in enumerate(record.rungs)},
             user_attrs={"model_id": record.model_id},
         )

@@ -70,7 +70,9 @@ def _register(
     connection.register("runs", pa.Table.from_pylist(described))
     if "samples" in wanted:
         tables = [run.read_table("samples").assign(run=run.name) for run, _ in runs]
-        connection.register("samples", database.to_arrow(pd.concat(tables)))
+        connection.register(
+            "samples", pa.Table.from_pandas(pd.concat(tables), preserve_index=False)
+        )
     if "history" in wanted:
         connection.register("history", _per_model(runs, "history", _HISTORY))
     if "predictions" in wanted:

@@ -1,10 +1,11 @@
 """Results as a terminal shows them."""
 
-import numbers
+import re
 import shlex
 import sys
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
@@ -76,7 +77,7 @@ def _cell(cell: object) -> str:
         return " ".join(map(_cell, cell))  # type: ignore[call-overload]
     if pd.isna(cell):
         return ""
-    if isinstance(cell, numbers.Real) and not isinstance(cell, numbers.Integral):
+    if isinstance(cell, float | np.floating):
         return format(cell, ".0f" if 1e4 <= abs(cell) < 1e15 else ".4g")
     return one_line(cell)
 
@@ -128,7 +129,7 @@ def print_leaderboard(board: pd.DataFrame, extra: Sequence[str] = ()) -> None:
     extra = [*extra, *(f"{basis}_{metric}" for metric in board["metric"].unique())]
     for key in extra:
         if key not in columns and key not in _NUMBERS:
-            columns[key] = (key, board[key].tolist())
+            columns[key] = (re.sub("^(val|cv|test)_", "\\1\n", key), board[key].tolist())
     for key, (heading, form) in _NUMBERS.items():
         if board[key].notna().any():
             columns[key] = (heading, ["" if pd.isna(x) else format(x, form) for x in board[key]])

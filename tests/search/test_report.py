@@ -1,7 +1,6 @@
 import html
 import re
 import shutil
-from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -211,17 +210,21 @@ def test_settings_that_only_follow_the_depth_get_no_credit(tmp_path):
 
 
 def test_influence_is_scipys_analysis_of_variance_of_ranks():
-    clear, seeds = set(), count()
-    while len(clear) < 2:
-        rng, level = np.random.default_rng(next(seeds)), np.arange(30) % 3
-        trials = pd.DataFrame({"pooling": level, "objective": 0.6 * level + rng.normal(size=30)})
-        trials = trials.assign(backbone="b", depth="head", status="complete")
-        ranks = rankdata(trials["objective"])
-        f, p = f_oneway(*(ranks[level == each] for each in range(3)))
-        found = influence(trials, Searched("pooling", False, False, False))
-        assert found.share == pytest.approx(max(0, (f - 1) / (f + 27 / 2)))
-        assert found.is_clear == (p < 0.05)
-        clear.add(p < 0.05)
+    rng, level = np.random.default_rng(0), np.arange(30) % 3
+    trials = pd.DataFrame({"pooling": level, "objective": 0.6 * level + rng.normal(size=30)})
+    trials = trials.assign(backbone="b", depth="head", status="complete")
+    ranks = rankdata(trials["objective"])
+    f, p = f_oneway(*(ranks[level == each] for each in range(3)))
+    found = influence(trials, Searched("pooling", False, False, False))
+    assert (found.share, found.p) == pytest.approx(((f - 1) / (f + 27 / 2), p))
+
+
+def test_pruning_does_not_hide_the_better_backbone():
+    trials = pd.DataFrame({"backbone": ["good", "bad"] * 10, "depth": "head"})
+    trials["objective"] = (trials["backbone"] == "bad") + trials.index / 100
+    trials["status"] = np.where(trials.index.isin(range(6, 20, 2)), "pruned", "complete")
+    found = influence(trials, Searched("backbone", False, False, False))
+    assert found.is_clear and found.values == ["good", "bad"]
 
 
 def test_of_many_classes_the_matrix_keeps_the_confused_ones():

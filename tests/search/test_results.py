@@ -130,6 +130,7 @@ def test_csv_and_json_have_every_row_and_column(run, stored):
     assert list(rows[0]) == list(table) == list(stored)
     assert [row["members"] for row in rows] == stored["members"].map(list).tolist()
     assert table["members"].fillna("").tolist() == stored["members"].map(" ".join).tolist()
+    assert {type(row["best_epoch"]) for row in rows} == {int, type(None)}
     np.testing.assert_allclose(table["lr"], stored["lr"], rtol=1e-12)
 
 
@@ -190,6 +191,7 @@ def test_mistakes_get_a_plain_message(run):
         (["leaderboard", run, "--sort", "latncy_ms"], 'did you mean "latency_ms"?'),
         (["leaderboard", run, "--where", "latncy_ms < 5"], "latency_ms"),
         (["leaderboard", run, "--where", "depth = "], "--where: "),
+        (["leaderboard", run, "--where", "depth = head"], "single quotes"),
         (["leaderboard", run, "--where", ""], "--where: "),
         (["leaderboard", run, run.parent], "is not a Podium run"),
         (["query", "selec 1", run], "syntax error"),

@@ -61,6 +61,7 @@ def leaderboard(
 ) -> None:
     """Show the models of one run or many, ranked without the test split."""
     from ...results.database import names
+    from ...runs.columns import SCHEMA
     from ..tables import legend, print_leaderboard
 
     board = search.leaderboard(runs, where=where, sort=sort, test=test)
@@ -69,7 +70,8 @@ def leaderboard(
     shown = board.groupby(splits, sort=False).head(top) if len(board) else board
     count = len(set(splits))
     if format is not Format.table:
-        _write(shown, format)
+        whole = [field.name for field in SCHEMA if field.type == "int64"]
+        _write(shown.astype(dict.fromkeys(whole, "Int64")), format)
     elif len(shown):
         asked = {sort, *(names(where) if where else ())} - {"members", "status"}
         extra = [key for key in board if key in asked and board[key].dtype.kind != "b"]
