@@ -44,8 +44,9 @@ ATTENTIONS.add("halve", Halve)
 
 
 def one_of_each(swept):
-    """The smallest model of each kind, with each of its options."""
-    rows = swept.board.query("exportable and kind != 'member'").sort_values(["size_mb", "model_id"])
+    """The model of each kind, with each of its options, that has the most members."""
+    rows = swept.board.query("exportable and kind != 'member'").sort_values("model_id")
+    rows = rows.sort_values("members", key=lambda members: -members.map(len), kind="stable")
     rows = rows.drop_duplicates(["kind", "voting", "meta_model"])
     assert set(rows["kind"]) >= {"single", *KINDS}
     return rows["model_id"].tolist()
@@ -107,7 +108,7 @@ def test_the_graph_of_every_kind_and_option_gives_what_was_ranked(swept, tmp_pat
 
 
 def test_the_cards_own_code_feeds_the_exported_graph(swept, tmp_path, monkeypatch):
-    model_id = one_of_each(swept)[0]
+    model_id = swept.board.query("exportable and backbone == 'test_resnet'")["model_id"].iloc[0]
     done = search.export(swept.run, tmp_path / "bundle", model=model_id, onnx=True)
     assert done.onnx_difference <= 1e-4
     paths, expected = stored(swept.run, model_id)

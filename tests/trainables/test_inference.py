@@ -1,5 +1,6 @@
 import io
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count, cycle, islice
 
 import numpy as np
@@ -72,15 +73,27 @@ def test_folding_is_undone_where_a_convolution_also_feeds_a_shortcut():
     assert norms(frozen) == unfolded and (model(noise(model)) == before).all()
 
 
-def test_an_endless_stream_is_read_only_a_little_ahead():
+@pytest.fixture(params=[1, 3])
+def threads(request):
+    before = torch.get_num_threads()
+    torch.set_num_threads(request.param)
+    yield request.param
+    torch.set_num_threads(before)
+
+
+def test_an_endless_stream_is_read_only_a_little_ahead(threads):
     frozen, taken = backbone("test_resnet", 32), count()
     model = predictor([frozen], [network(frozen)])
     photo().save(good := io.BytesIO(), "PNG")
     items = ((next(taken), content) for content in cycle([good.getvalue(), b"junk"]))
+    inside = set()
+    model.register_forward_hook(lambda *_: inside.add(torch.get_num_threads()))
     rows = list(islice(predict_stream(model, items, lambda item: item[1]), 50))
     assert [item[0] for item, _ in rows] == list(range(50))
     assert [isinstance(row, UnreadableImage) for _, row in rows] == [False, True] * 25
-    assert next(taken) <= 50 + 2 * max(8, 4 * torch.get_num_threads())
+    assert next(taken) <= 50 + 8 * threads and inside == {1}
+    with ThreadPoolExecutor() as pool:
+        assert pool.submit(torch.get_num_threads).result() == torch.get_num_threads() == threads
 
 
 def test_the_graph_holds_every_pooling_and_attention(tmp_path, monkeypatch):
