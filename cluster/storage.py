@@ -98,7 +98,7 @@ def stamps(locations: Sequence[str]) -> list[str | None]:
     def stamp(location: str) -> str | None:
         if location.startswith(_S3):
             if (info := objects.get(location)) is None or not info.is_file:
-                return f"{location} is missing"
+                return None
             marks, changed = (info.size, os.environ.get("AWS_ENDPOINT_URL")), info.mtime_ns
         else:
             try:

@@ -106,6 +106,12 @@ def test_ids_with_the_images_in_another_folder(root, table, frame, tmp_path):
     ids.to_csv(kaggle / "train.csv", index=False)
     ids.to_csv(kaggle / "labels.csv", index=False)
     assert contents(kaggle / "train.csv") == contents(table)
+    ids[10:].astype({"image_id": float}).to_csv(kaggle / "train_floats.csv")
+    assert (
+        listed(kaggle / "train_floats.csv", images=kaggle / "train_images")
+        .rows[0]
+        .path.endswith("/10.jpg")
+    )
     assert contents(kaggle / "labels.csv", images=kaggle / "train_images") == contents(table)
     with pytest.raises(InputError, match=r'"00" could be .*test_images.* or .*--images'):
         listed(kaggle / "labels.csv")
@@ -144,6 +150,7 @@ def test_merged_spellings_are_reported(table):
         {"train": "all/train/train", "val": "all/val", "test": "all/test/test"},
         {"train": "train", "val": "valid"},
         {"train": "train", "test": "test"},
+        {"train": "training_set", "test": "test_set"},
         {"train": "train"},
     ],
 )
@@ -154,6 +161,13 @@ def test_split_folders(root, rows, tmp_path, names):
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(root / row["path"], target)
     assert contents(tmp_path / "split") == contents(write_table(root / "a.csv", rows))
+
+
+def test_sources_that_are_taken_for_classes_are_pointed_out(root, rows, tmp_path):
+    for name in ("ghana", "peru"):
+        shutil.copytree(root, tmp_path / "all" / name)
+    assert '"blight" and "healthy" inside them' in listed(tmp_path / "all").notes[0]
+    assert not listed(root).notes
 
 
 def test_pictures_that_are_passed_over_are_reported(root, rows, tmp_path):
@@ -184,6 +198,7 @@ def test_pictures_that_are_passed_over_are_reported(root, rows, tmp_path):
         ("path,label,split\na,x,train\nb,x,", "row 3: the split is empty"),
         ("id,x,y\na,1,0\nb,1,1", 'row 3: it marks "x" and "y"; .* multi-label'),
         ("id,x,y\na,1,0\nb,0,0", 'row 3: none of "x", "y" is 1'),
+        ("id,x,y\na,1,0\nb,0,1E+00\nc,#N/A,1", 'row 4: "#N/A" under "x" is not 0 or 1'),
         ("id,labels\na,x\nb,y\nc,x y", 'row 4: "x y" names several classes; .* multi-label'),
         ("id,labels\na,x\nb,x|z", "row 3: .* multi-label"),
         ("id,labels\na,\"['x', 'y']\"", "row 2: .* multi-label"),
@@ -207,6 +222,7 @@ def test_refused_tables(read, tmp_path, text, message):
         (["a.parquet"], "not a readable Parquet file"),
         (["d/a.jpg"], "no labelled images"),
         (["d/train/a.jpg"], "its images have no labels"),
+        (["d/train_images/a.jpg", "d/test_images/b.jpg"], "give their table as DATA"),
         (["d/train/x/a.jpg", "d/y/a.jpg"], '"train" looks like a split and "y" like a class'),
         (["d/x/a.jpg", "d/y/a.jpg"], "not an image. In all, 2 of 2 files cannot be read"),
     ],

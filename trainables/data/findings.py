@@ -18,8 +18,9 @@ def summarize(found: Inventory) -> dict[str, Any]:
     read = files[files["kind"] != "unreadable"]
     sets = read.drop_duplicates("image")["copies"].value_counts()
     sets = sets[sets > 1]
-    # A file that was left out stands where it was listed.
-    read = read.assign(side=read["split"].where(read["split"] != "", None))
+    # A leak that was left out stands where it was listed, and other such files nowhere.
+    stands = read["kind"].isin(["", "leak"])
+    read = read.assign(split=read["split"].where(stands, ""), side=read["split"].where(stands))
     crossing = _differing(read, "group", "side")
     classes = _counts(kept, "label")
     classes["groups"] = kept.groupby("label")["group"].nunique()

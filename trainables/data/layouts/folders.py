@@ -1,5 +1,6 @@
 """Class folders, perhaps inside split folders, perhaps inside a wrapper."""
 
+import re
 from collections.abc import Iterator
 from posixpath import basename, splitext
 
@@ -29,7 +30,27 @@ def folder_rows(root: str, files: Files) -> tuple[list[Row], list[str]]:
             f"Passed over pictures in formats that are not read: {len(other):,}, "
             f'such as "{as_text(other[0])}". Save them as JPEG or PNG to use them.'
         )
-    return rows, notes
+    return rows, notes + _about_twins(rows)
+
+
+def _about_twins(rows: list[Row]) -> list[str]:
+    """Folders that all hold the same subfolders may be sources, with the classes one level down."""
+    below: dict[str, set[str]] = {}
+    for row in rows:
+        below.setdefault(row.label, set()).add(row.path.rsplit("/", 2)[1])
+    inner = [names for label, names in below.items() if label not in names]
+    if len(inner) < 2 or len(shared := sorted(set.intersection(*inner))) < 2:
+        return []
+    one, other = list(below)[:2]
+    return [
+        f'"{one}" and "{other}" are taken as classes. If "{shared[0]}" and "{shared[1]}" inside '
+        "them are the classes, give the outer folders as several DATA."
+    ]
+
+
+def _split_of(folder: str) -> str:
+    """Also knows names such as `training_set` and `test_images`."""
+    return SPLIT_NAMES.get(re.sub(r"[ _-]?(set|data|images|imgs)$", "", folder.lower()), "")
 
 
 def _subfolders(images: list[str]) -> dict[str, list[str]]:
@@ -43,7 +64,7 @@ def _subfolders(images: list[str]) -> dict[str, list[str]]:
 
 def _rows(root: str, images: list[str], split: str = "") -> Iterator[Row]:
     folders = _subfolders(images)
-    splits = [name for name in folders if name.lower() in SPLIT_NAMES and not split]
+    splits = [name for name in folders if _split_of(name) and not split]
     # Beside `invalid`, a folder of images that is called `valid` is a class.
     if len(splits) < len(folders) and not any(_subfolders(folders[name]) for name in splits):
         splits = []
@@ -56,7 +77,7 @@ def _rows(root: str, images: list[str], split: str = "") -> Iterator[Row]:
     for name, inside in folders.items():
         folder = f"{root}/{name}"
         if splits:
-            side = SPLIT_NAMES[name.lower()]
+            side = _split_of(name)
             # A competition's test images have no labels.
             if not _subfolders(inside) and side != "test":
                 raise InputError(
@@ -72,7 +93,7 @@ def _rows(root: str, images: list[str], split: str = "") -> Iterator[Row]:
 
 def _is_wrapper(name: str, inside: list[str], split: str) -> bool:
     """A split may hold one class, so only a twin such as `train/train` wraps anything there."""
-    return bool(_subfolders(inside)) and (not split or SPLIT_NAMES.get(name.lower()) == split)
+    return bool(_subfolders(inside)) and (not split or _split_of(name) == split)
 
 
 def _class_rows(folder: str, images: list[str], split: str) -> Iterator[Row]:

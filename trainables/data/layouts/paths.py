@@ -18,6 +18,9 @@ def find_files(table: str, names: Sequence[str], files: Files, options: DataOpti
     if options.images and not files.is_folder(root):
         raise InputError(f'--images: there is no folder "{root}"')
     names = [name.replace("\\", "/") for name in names]
+    # Numeric ids that went through a column of floats.
+    if all(re.fullmatch(r"\d+\.0+", name) for name in names):
+        names = [name.partition(".")[0] for name in names]
     expected = [_below(root, name) for name in names]
     for place in {path.split("/")[2]: path for path in expected if "://" in path}.values():
         try:

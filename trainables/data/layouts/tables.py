@@ -1,7 +1,9 @@
 """A table of files and their labels."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 
 from ....spaces.errors import InputError
 from ..options import DataOptions
@@ -10,8 +12,7 @@ from .columns import find_column, listed, plain
 from .paths import find_files
 from .rows import SPLIT_NAMES, Files, Row
 
-_ONES = {"1", "1.0", "1,0", "1.00", "1,00", "true"}
-_ZEROS = {"0", "0.0", "0,0", "0.00", "0,00", "false", ""}
+_WORDS = {"true": "1", "false": "0", "": "0"}
 _CONTROL = re.compile(r"[\x00-\x1f]")
 _ONE_CLASS = "Podium gives each image one class, and takes no multi-label data"
 
@@ -79,8 +80,7 @@ def _roles(
     free = [
         n for n, name in enumerate(cells.header) if name and n not in set(at.values()) - {label}
     ]
-    values = {n: set(map(str.lower, cells.column(n))) for n in free}
-    binary = [n for n in free if values[n] <= _ONES | _ZEROS and values[n] != {""}]
+    binary = [n for n in free if _is_binary(cells.column(n))]
     # `disease` names the label, unless it is one of the classes, beside `healthy`.
     if len(binary) > 1 and (
         label is None or (label in binary and all(len(m) == 1 for m in _marks(cells, binary)))
@@ -94,14 +94,31 @@ def _roles(
     return at | {"label": free[0] if label is None else label}, []
 
 
+@lru_cache(maxsize=64)
+def _bit(cell: str) -> bool | None:
+    try:
+        number = float(_WORDS.get(cell.strip().lower(), cell).replace(",", "."))
+    except ValueError:
+        return None
+    return bool(number) if number in (0, 1) else None
+
+
+def _is_binary(column: list[str]) -> bool:
+    """A stray cell does not make a column something else: it is refused by name later."""
+    counts = Counter(column)
+    strays = sum(count for cell, count in counts.items() if _bit(cell) is None)
+    return strays <= max(1, len(column) // 100) and len(column) - counts[""] > 2 * strays
+
+
 def _marks(cells: Cells, classes: Sequence[int]) -> list[list[str]]:
-    return [
-        [cells.header[at] for at in classes if row[at].strip().lower() in _ONES]
-        for row in cells.rows
-    ]
+    return [[cells.header[at] for at in classes if _bit(row[at])] for row in cells.rows]
 
 
 def _marked_labels(cells: Cells, places: Sequence[str], classes: Sequence[int]) -> list[str]:
+    for place, row in zip(places, cells.rows, strict=True):
+        for at in classes:
+            if _bit(row[at]) is None:
+                raise InputError(f'{place}: "{row[at]}" under "{cells.header[at]}" is not 0 or 1')
     marked = _marks(cells, classes)
     if several := [at for at, names in enumerate(marked) if len(names) > 1]:
         names = " and ".join(f'"{name}"' for name in marked[several[0]])
