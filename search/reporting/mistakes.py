@@ -136,6 +136,8 @@ def _draw_heat(
                 return heats, late
     except InputError:
         return heats, "There are no heat maps: the model needs a plug-in, or files that are gone."
+    except RuntimeError as error:  # a full GPU must not cost a sweep its report
+        return heats, f"Drawing the heat maps failed: {error}"
     return heats, gone if len(present) < len(wanted) else ""
 
 
