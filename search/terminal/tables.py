@@ -78,7 +78,7 @@ def _cell(cell: object) -> str:
     if pd.isna(cell):
         return ""
     if isinstance(cell, float | np.floating):
-        return format(cell, ".0f" if 1e4 <= abs(cell) < 1e15 else ".4g")
+        return format(cell, ".0f" if 1e4 <= abs(float(cell)) < 1e15 else ".4g")
     return one_line(cell)
 
 
