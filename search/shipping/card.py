@@ -16,7 +16,7 @@ from .bundle import CONTENTS, GRAPH, LEAKY, Contents
 from .seen import SIGNATURES
 
 # An underscore within a word is no markup.
-_MARKUP = re.compile(r"[\\`*\[\]|~$:@]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.")
+_MARKUP = re.compile(r"[\\`*\[\]|~$]|:(?=\S)|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.")
 
 _FEEDING = f"""\
 ```python
@@ -78,7 +78,7 @@ def model_card(
     contents: Contents, test: Scorecard, counts: Mapping[str, int], onnx_difference: float | None
 ) -> str:
     record = contents.records[contents.model_id]
-    kind = f"{record.kind} ensemble of {len(record.members)}" if record.members else "single model"
+    kind = f"{record.kind} ensemble" if record.members else "single network"
     blocks = [
         f"# Image classifier {contents.model_id}",
         f"A {_text(kind)} for {len(contents.classes)} classes, made by Podium "

@@ -91,7 +91,7 @@ def test_an_endless_stream_is_read_only_a_little_ahead(threads):
     rows = list(islice(predict_stream(model, items, lambda item: item[1]), 50))
     assert [item[0] for item, _ in rows] == list(range(50))
     assert [isinstance(row, UnreadableImage) for _, row in rows] == [False, True] * 25
-    assert next(taken) <= 50 + 8 * threads and inside == {1}
+    assert next(taken) <= 50 + 16 * threads and inside == {1}
     with ThreadPoolExecutor() as pool:
         assert pool.submit(torch.get_num_threads).result() == torch.get_num_threads() == threads
 

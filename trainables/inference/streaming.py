@@ -73,7 +73,7 @@ def predict_stream(
 
     threads = math.ceil(torch.get_num_threads() / MOST_WORKERS)
     workers, waiting = torch.get_num_threads() // threads, iter(items)
-    step = workers * inference_batch_size(predictor.device) // 2
+    step = workers * inference_batch_size(predictor.device)
     first = list(islice(waiting, step))
     if len(first) < workers:  # too few to share out, so all cores take each layer together
         yield from work(first)
