@@ -133,7 +133,8 @@ class ClusterSite(Site):
         chunks = list(chunks_of(keys, count).values())
         parts = [np.concatenate([chunks[i] for i in part]) for part in self._parts(len(chunks))]
         calls = [(self.exchange, keys[p], [paths[i] for i in p], side, crops) for p in parts]
-        facts, reasons = np.zeros(len(keys), FACTS), {}
+        facts = np.zeros(len(keys), FACTS)
+        reasons: dict[int, str] = {}
         for part, decoded in zip(parts, self._spread("decode", _pack, calls), strict=True):
             facts[part] = decoded.facts
             reasons |= {int(part[i]): reason for i, reason in decoded.reasons.items()}

@@ -98,7 +98,8 @@ def _merge_spellings(where: str, rows: list[Row]) -> tuple[list[Row], list[str]]
             f"{where}: {len(spellings):,} classes, more than the {MAX_CLASSES:,} allowed; "
             "if the labels are in another column, name it with --label-column"
         )
-    renamed, notes = {}, []
+    renamed: dict[str, str] = {}
+    notes = []
     for same in spellings.values():
         name = same[0].strip() or same[0]
         renamed |= {label: name for label in same if label != name}

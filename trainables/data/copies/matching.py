@@ -18,7 +18,7 @@ MIN_SIMILARITY = 0.85
 _MIN_EVIDENCE, _MIN_FREEDOM = 30, 8
 # And this many times nearer to a perfect match than either photo's look-alikes are.
 _MIN_CONTRAST = 5
-_TREES, _CANDIDATES = 8, 3
+_TREES, _CANDIDATES = 14, 3
 _OUTLINE_LENGTH, _REACH = 400, 0.33
 # A member of a set is at least this like its leader, or a sure copy of one that is.
 _LIKE_LEADER, _SURE = 0.8, 0.95
@@ -75,6 +75,8 @@ def _confirmed_pairs(views: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             for leaf in leaves(outlines, rng)
         ]
         codes = np.setdiff1d(np.sort(np.concatenate(near), axis=1) @ [len(photos), 1], tried)
+        if not len(codes) and len(near) == 1:
+            break
         tried = np.concatenate([tried, codes])
         candidates = np.column_stack(np.divmod(codes, len(photos)))
         found, freedom = _similarities(views, photos[candidates], which[candidates])
