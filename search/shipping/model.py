@@ -56,10 +56,12 @@ class Model:
         labels: list[str | None] = [None] * len(rows)
         errors: list[str | None] = [None] * len(rows)
         for place, (_, outcome) in enumerate(rows):
-            if isinstance(outcome, np.ndarray):
-                probabilities[place], labels[place] = outcome, self.classes[outcome.argmax()]
-            else:
+            if not isinstance(outcome, np.ndarray):
                 errors[place] = str(outcome)
+            elif np.isnan(outcome).any():
+                errors[place] = "the model's outputs for it are not finite"
+            else:
+                probabilities[place], labels[place] = outcome, self.classes[outcome.argmax()]
         front = {
             "path": pd.array([name for name, _ in rows], dtype="string"),
             "label": pd.array(labels, dtype="string"),

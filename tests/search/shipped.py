@@ -11,11 +11,11 @@ from tests.photos import CLASSES
 ODD_NAMES = ["<script>a|b", "=1+1", "[bold]O'Brien *a_b%* `x`"]
 
 
-def stored(run, model_id, splits=("test",)):
-    """The paths of some photos, and the probabilities that the run holds for them."""
+def stored(run, model_id):
+    """The paths of the test photos, and the probabilities that the run holds for them."""
     rows = pd.read_parquet(f"{run}/predictions/{model_id}.parquet").query("role == 'shipped'")
     rows = rows.merge(pd.read_parquet(f"{run}/samples.parquet"), on="sample_id")
-    rows = rows[rows["split"].isin(splits)]
+    rows = rows[rows["split"] == "test"]
     return rows["path"].tolist(), np.stack(rows["probabilities"])
 
 

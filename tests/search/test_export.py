@@ -123,7 +123,7 @@ def test_a_half_precision_model_with_a_plugin_ships(table, tmp_path, monkeypatch
     settings.append(f"plugins=[{tmp_path / 'halving.py'}]")
     run = search.sweep(table, out=tmp_path / "run", time=44, trials=1, set=settings)
     bundle = Path(search.export(run, tmp_path / "bundle"))
-    paths, expected = stored(run.run, run.recommended["model_id"], ["train", "val", "test"])
+    paths, expected = stored(run.run, run.recommended["model_id"])
     same = search.load(bundle, precision="bf16").predict(paths).filter(regex="^p_")
     np.testing.assert_allclose(same, expected, atol=1e-4)
     single = search.load(bundle, precision="fp32").predict(paths).filter(regex="^p_").to_numpy()

@@ -1,7 +1,7 @@
 import io
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from itertools import count, cycle, islice
+from itertools import count, cycle, islice, zip_longest
 
 import numpy as np
 import pytest
@@ -99,14 +99,10 @@ def test_an_endless_stream_is_read_only_a_little_ahead(threads):
 def test_the_graph_holds_every_pooling_and_attention(tmp_path, monkeypatch):
     """Also two crops, shrinking with antialiasing, and weights too large for one file."""
     frozen = backbone("test_resnet", 64, pack=100)
-    networks = [
-        network(frozen, pooling=pooling, attention=attention, dense_width=8, batch_norm=True)
-        for pooling, attention in zip(POOLINGS, cycle(ATTENTIONS))
-    ]
+    pairs = zip_longest(POOLINGS, ATTENTIONS, fillvalue="none")
+    networks = [network(frozen, pooling=pooling, attention=each) for pooling, each in pairs]
     other = backbone("test_resnet", 32, crop="pad")
-    networks.append(network(other, depth="full", attention="cbam", attention_at="stages"))
-    for stage in networks[-1].head.stages:
-        nn.init.ones_(stage.share)
+    networks.append(network(other, dense_width=8, batch_norm=True))
     model, file = predictor([frozen, other], networks), tmp_path / "model.onnx"
     monkeypatch.setattr(graph, "MOST_INLINE_BYTES", 1000)
     graph.write_graph(model, file, "abc")

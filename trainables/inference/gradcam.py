@@ -55,7 +55,7 @@ def _watching(backbone: Backbone) -> Iterator[list[Tensor]]:
 
     with ExitStack() as undo:
         attentions = [m for name, m in backbone.model.named_modules() if name.endswith(".attn")]
-        if attentions and getattr(backbone.model, "num_prefix_tokens", 0):
+        if attentions and getattr(backbone.model, "num_prefix_tokens", None):
             undo.enter_context(attentions[-1].register_forward_pre_hook(before))
         vars(backbone)["upper"] = lambda x: watch(upper(x))
         undo.callback(vars(backbone).pop, "upper")

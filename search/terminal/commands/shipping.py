@@ -134,8 +134,16 @@ def explain(
     from ..predictions import minding_errors, print_predictions, progress_bar
 
     with progress_bar("Explaining") as progress:
-        options = {"model": model, "plugins": plugins or (), "side": size, "progress": progress}
-        table = search.explain(source, photos, to, **options, **reading)
+        table = search.explain(
+            source,
+            photos,
+            to,
+            model=model,
+            plugins=plugins or (),
+            side=size,
+            progress=progress,
+            **reading,
+        )
     if sys.stdout.isatty():
         shown = table.assign(path=table["overlay"].fillna(table["path"]))
         print_predictions(minding_errors([shown]), table["label"].dropna().unique())
