@@ -123,11 +123,13 @@ def unreadable(run: Path) -> list[Path]:
             if path.parent.name == "records":
                 record = Record.model_validate_json(path.read_text())
                 if record.status == "complete":
-                    (run / f"weights/{record.model_id}.safetensors").stat()
                     (run / f"predictions/{record.model_id}.parquet").stat()
         except Exception:
             bad.append(path)
-    return bad
+    board = pd.read_parquet(run / "leaderboard.parquet")
+    needed = {member for members in board["members"] for member in members}
+    weights = (run / f"weights/{model_id}.safetensors" for model_id in needed)
+    return bad + [file for file in weights if not file.exists()]
 
 
 def main(kills: int, seed: int) -> int:

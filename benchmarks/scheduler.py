@@ -18,10 +18,11 @@ from podium.cluster.resources import Slots
 from podium.cluster.session import environment
 from podium.search.intake import read_and_pack
 from podium.search.job import Assignment
-from podium.search.planning.budget import Budget, Clock
+from podium.search.planning.budget import Clock
 from podium.search.planning.plan import make_plan
+from podium.search.planning.wishes import Wishes
+from podium.search.request import Request
 from podium.search.runs import opening
-from podium.search.runs.folder import RunFolder
 from podium.search.runs.keeper import kept_current
 from podium.search.runs.ledger import Ledger
 from podium.search.runs.progress import claimed
@@ -29,7 +30,6 @@ from podium.search.sites.local import LocalSite
 from podium.search.terminal.display import Display
 from podium.search.tuning.strategy import Strategy
 from podium.search.tuning.tuner import search_on_ray
-from podium.spaces.loader import load_space
 from tests.commands import TINY
 from tests.photos import write_photos
 
@@ -38,20 +38,22 @@ WINDOW = 100
 
 def simulate(folder: Path, slots: int, trials: int, seconds: float) -> None:
     write_photos(folder / "photos")
-    data, run = str(folder / "photos"), RunFolder(folder / "run")
-    space, clock = load_space("auto", [*TINY, "depth=head"]), Clock(Budget.of(None, trials), 0, 0)
+    request = Request.of(
+        "sweep", folder / "photos", out=folder / "run", trials=trials, set=[*TINY, "depth=head"]
+    )
+    run, space, clock = request.run, request.space, Clock(request.budget, 0, 0)
     display, ledger = Display(clock, quiet=True), Ledger(run)
     site = LocalSite(run, space, 0, display)
-    samples = read_and_pack(data, site, 0, display)
-    plan = make_plan(space, samples.corpus(), ledger, site, clock, 0, folder, print)
+    samples = read_and_pack(request.data, request.reading, site, 0, display)
+    plan = make_plan(space, samples.corpus(), ledger, site, clock, 0, folder, print, Wishes())
     plan = replace(plan, slots=Slots(slots, 1, 0))
 
     # The driver's processor time, all threads, as each job starts.
     costs: list[float] = []
     strategy = Strategy(plan, trials, ledger, lambda phase: costs.append(time.process_time()))
     variables = {"SLEEP_SECONDS": str(seconds), "PYTHONPATH": str(Path(__file__).parents[1])}
-    with claimed(run, clock, None, str) as claim, environment(variables), run.log() as log:
-        opening.begin(ledger, claim, data, samples, plan)
+    with claimed(run, clock, str) as claim, environment(variables), run.log() as log:
+        opening.begin(ledger, claim, request, samples, plan)
         with kept_current(ledger, lambda: None), local_ray(plan.slots, log, {}) as session:
             assignment = Assignment(run, plan.corpus, 0, plan.slots)
             search_on_ray(strategy, assignment, session.scratch, Sleeper)

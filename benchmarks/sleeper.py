@@ -39,7 +39,7 @@ class Sleeper(TrialActor):
                 job.record(status="pruned", rungs=[loss] * rung, **outcome), [{"epoch": 1}]
             )
         self._sleep(0.5)
-        costs = {job.model_id: Cost(latency_ms=1, size_mb=1)}
+        costs = {job.model_id: Cost(latency_ms=1, size_mb=1, parameters=1, device="none")}
         record = job.record(status="complete", rungs=[loss] * 2, costs=costs, **outcome)
         guesses = rng.dirichlet(np.ones(corpus.class_count), len(corpus.held_out))
         shipped = Predictions(corpus.sample_ids[corpus.held_out], guesses)

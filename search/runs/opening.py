@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ...cluster.storage import is_file, is_folder
 from ...spaces.errors import InputError, PodiumError
 from ...spaces.space import Space
-from ...trainables.data.copies.signatures import to_bytes
+from ...trainables.data.copies.strengths import strengths, to_bytes
 from ...trainables.data.samples import Samples
 from .. import VERSION
 from .choice import Choice
@@ -101,7 +101,7 @@ def begin(ledger: Ledger, claim: Claim, request: "Request", samples: Samples, pl
     run.write_table("samples", samples.table)
     run.write_table("left_out", samples.left_out)
     run.files.write("check.json", json.dumps(samples.summary(), indent=1).encode())
-    run.files.write("signatures.safetensors", to_bytes(samples.signatures))
+    run.files.write("signatures.safetensors", to_bytes(strengths(samples.signatures)))
     run.write_json("choice", Choice(limits=request.limits))
     for plugin in request.space.plugins:
         run.files.write(f"plugins/{plugin.file}", plugin.source.encode())

@@ -94,9 +94,8 @@ def model_card(
         "such as ImageNet, and this model's own training photos may have terms of their own.",
         "## What it holds of the training photos",
         "No photo and no file name. So that `podium evaluate` can leave out copies, `seen.parquet` "
-        f"has a hash of each training and validation photo, and `{SIGNATURES}` a small, "
-        "colourless map of its edges, from which outlines can be made out. If those are private, "
-        f"delete `{SIGNATURES}`: only identical files are then recognised.",
+        f"has a hash of each training and validation photo, and `{SIGNATURES}` how strong its "
+        "coarse patterns are, but not where they lie. Whoever has a photo can tell if it was used.",
         *([] if onnx_difference is None else _onnx(contents, onnx_difference)),
     ]
     return "\n\n".join(blocks) + "\n"

@@ -15,7 +15,7 @@ from ..intake import locate_sources
 from .bundle import LEAKY, Location, Plugins, find
 from .loading import ready
 from .photos import Photo, Photos, Progress
-from .seen import SIGNATURES, Seen
+from .seen import Seen
 
 IDENTICAL = "identical to a training or validation photo"
 NEAR = "a near copy of a training or validation photo"
@@ -89,8 +89,6 @@ def evaluate(
         notes.append(f"The model does not know, and so would always miss: {_names(unknown)}.")
     if absent := card.per_class.loc[card.per_class["support"] == 0, "class"].tolist():
         notes.append(f"No photo, and so no recall, for: {_names(absent)}.")
-    if seen.signatures is None:
-        notes.append(f"Near copies were not looked for, because there is no {SIGNATURES}.")
     left_out = pd.concat([found.left_out, table[table["reason"] != ""]], ignore_index=True)
     return Evaluation(
         **vars(card),

@@ -6,8 +6,9 @@ from PIL import Image, ImageEnhance, ImageOps
 from sklearn.datasets import load_digits
 
 from podium.trainables.data.copies import neighbours
-from podium.trainables.data.copies.matching import copies_among, find_copies, likeness
-from podium.trainables.data.copies.signatures import from_bytes, signature, to_bytes
+from podium.trainables.data.copies.matching import find_copies, likeness
+from podium.trainables.data.copies.signatures import signature
+from podium.trainables.data.copies.strengths import are_copies, strengths
 from tests.photos import photo, scene
 
 CHANGES = {
@@ -41,7 +42,8 @@ def originals():
 @pytest.mark.parametrize("change", CHANGES)
 def test_each_change_is_seen_through(originals, change):
     new = signed(CHANGES[change](scene(seed)) for seed in (3, 11, 17, 99))
-    assert copies_among(new, from_bytes(to_bytes(originals))).tolist() == [3, 11, 17, -1]
+    assert find_copies(np.concatenate([originals, new]))[20:].tolist() == [3, 11, 17, 23]
+    assert are_copies(strengths(new), strengths(originals)).tolist() == [True, True, True, False]
 
 
 def test_all_versions_of_a_photo_are_one_set_in_any_order(monkeypatch):
@@ -66,7 +68,8 @@ def test_plain_pictures_are_not_copies_of_each_other():
         *(Image.new("RGB", (64, 64), (shade, 90, 200)) for shade in range(0, 250, 25)),
         *(shape.point(lambda v, n=n: v // n) for shape in (ramp, disc) for n in (1, 2, 3)),
     ]
-    assert find_copies(signed(images)).tolist() == list(range(len(images)))
+    assert find_copies(signatures := signed(images)).tolist() == list(range(len(images)))
+    assert not are_copies(strengths(signatures[::2]), strengths(signatures[1::2])).any()
 
 
 def test_look_alikes_do_not_chain():
@@ -87,5 +90,6 @@ def test_the_search_compares_each_point_with_one_leaf_only():
 
 
 def test_nothing_to_compare(originals):
-    assert copies_among(originals[:2], originals[:0]).tolist() == [-1, -1]
-    assert copies_among(originals[:0], originals).tolist() == []
+    some = strengths(originals)
+    assert are_copies(some[:2], some[:0]).tolist() == [False, False]
+    assert are_copies(some[:0], some).tolist() == []

@@ -167,10 +167,6 @@ def test_evaluate_leaves_out_copies_and_unknown_classes(bundle, table, tmp_path)
     assert scores["value"]["log_loss"] == pytest.approx(loss, abs=1e-4)
     assert scores["low"]["accuracy"] < scores["high"]["accuracy"]
 
-    private = shutil.copytree(bundle, tmp_path / "private")
-    (private / "signatures.safetensors").unlink()
-    found = search.evaluate(private, tmp_path / "new")
-    assert len(found.predictions) == 9 and "were not looked for" in found.notes[-1]
     for path, label, message in [
         ("100.png", "leaf", "none of the labels"),
         ("same.jpg", "healthy", "no photo is left"),

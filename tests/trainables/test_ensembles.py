@@ -64,6 +64,12 @@ def test_a_hard_vote_is_the_majoritys_and_a_soft_one_the_means():
     assert Bagging("hard").combine({}, outputs[1:]).argmax() == 1
 
 
+def test_a_vote_of_one_is_its_member():
+    alone = np.array([[[0.6, 0.4], [0.1, 0.9]]])
+    for method in (Bagging("hard"), Boosting()):
+        np.testing.assert_allclose(softmax(method.combine({"votes": np.ones(1)}, alone)), alone[0])
+
+
 def test_folds_leave_out_each_group_once():
     groups = np.repeat(np.arange(23), 3)
     counts = np.array([np.bincount(Folds().rows(groups, i, 5, 0), minlength=69) for i in range(5)])

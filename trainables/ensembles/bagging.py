@@ -16,7 +16,7 @@ class Seeds(Trained):
 
     def combine(self, parameters: Parameters, probabilities_mnk: Array) -> Array:
         mean = probabilities_mnk.mean(0)
-        if self._voting == "soft":
+        if self._voting == "soft" or len(probabilities_mnk) == 1:
             return log_of(mean)
         # The mean is worth less than one vote, so it settles only ties.
         return (ballots(probabilities_mnk).sum(0) + mean / 2) / len(probabilities_mnk)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..metrics import log_of
 from .method import Array, Parameters, Pool, Trained, ballots, weighted
 
 # Small enough to settle only tied votes, large enough to survive in float32.
@@ -31,5 +32,7 @@ class Boosting(Trained):
 
     def combine(self, parameters: Parameters, probabilities_mnk: Array) -> Array:
         """The weighted vote. A tie goes to the higher mean probability."""
+        if len(probabilities_mnk) == 1:  # a vote of one would only throw its confidence away
+            return log_of(probabilities_mnk[0])
         tally = weighted(parameters["votes"], ballots(probabilities_mnk))
         return tally + _TIE_BREAK * probabilities_mnk.mean(0)

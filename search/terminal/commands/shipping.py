@@ -1,7 +1,6 @@
 """Commands that use a trained model."""
 
 import json
-import os
 import sys
 from typing import Annotated, Any
 
@@ -85,10 +84,7 @@ def predict(
         elif sys.stdout.isatty():
             print_predictions(tables, stored.contents.classes)
         else:
-            try:
-                write_csv(tables, sys.stdout)
-            except BrokenPipeError:  # such as `head` has read enough
-                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            write_csv(tables, sys.stdout)
 
 
 @exiting_plainly()

@@ -1,7 +1,7 @@
 """From signatures to sets of copies, without labels.
 
-Candidates are neighbours by the sizes of the harmonics, which no turn or flip changes. A pair is
-confirmed by its correlation at the best turn, plain or mirrored.
+Candidates are neighbours by their strengths. A pair is confirmed by its correlation at the best
+turn, plain or mirrored.
 """
 
 from collections.abc import Iterator
@@ -10,16 +10,16 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from .neighbours import leaves, nearest
-from .signatures import HARMONICS, RINGS, VIEWS, spectra
+from .neighbours import TREES, leaves, nearest
+from .signatures import HARMONICS, spectra, views_of
+from .strengths import LENGTH, strengths
 
 MIN_SIMILARITY = 0.85
 # A pair must also be this unlikely by chance, in nats. Simple pictures agree more easily.
 _MIN_EVIDENCE, _MIN_FREEDOM = 30, 8
 # And this many times nearer to a perfect match than either photo's look-alikes are.
 _MIN_CONTRAST = 5
-_TREES, _CANDIDATES = 14, 3
-_OUTLINE_LENGTH, _REACH = 400, 0.33
+_CANDIDATES, _REACH = 3, 0.33 * LENGTH
 # A member of a set is at least this like its leader, or a sure copy of one that is.
 _LIKE_LEADER, _SURE = 0.8, 0.95
 _TURNS = 256
@@ -28,18 +28,12 @@ _BATCH = 2048
 
 def find_copies(signatures: np.ndarray) -> np.ndarray:
     """For each photo, the first photo of its set of copies."""
-    return _unchained(signatures, *_confirmed_pairs(_views(signatures)))
-
-
-def copies_among(new: np.ndarray, stored: np.ndarray) -> np.ndarray:
-    """For each new signature, a stored one that it copies, or -1."""
-    firsts = find_copies(np.concatenate([stored, new]))[len(stored) :]
-    return np.where(firsts < len(stored), firsts, -1)
+    return _unchained(signatures, *_confirmed_pairs(signatures))
 
 
 def likeness(signatures: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     """For each pair of photos, the best correlation of any view of one with any of the other."""
-    views, best = _views(signatures), np.zeros(len(pairs), dtype=np.float32)
+    views, best = views_of(signatures), np.zeros(len(pairs), dtype=np.float32)
     for batch in _batches(len(pairs)):
         present = views[pairs[batch]].any(axis=3)
         pair, *which = np.nonzero(present[:, 0, :, None] & present[:, 1, None, :])
@@ -55,24 +49,21 @@ def components(count: int, pairs: np.ndarray) -> np.ndarray:
     return np.unique(labels, return_index=True)[1][labels]
 
 
-def _views(signatures: np.ndarray) -> np.ndarray:
-    return signatures.reshape(len(signatures), VIEWS, signatures.shape[1] // VIEWS)
-
-
-def _confirmed_pairs(views: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _confirmed_pairs(signatures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    views = views_of(signatures)
     photos, which = np.nonzero(views.any(axis=2))
     pairs, similarities = np.empty((0, 2), dtype=np.intp), np.empty(0, dtype=np.float32)
     if not len(photos):
         return pairs, similarities
-    outlines = np.concatenate([_outlines(views[photos[b], which[b]]) for b in _batches(len(which))])
+    points = strengths(signatures)[photos, which]
     rng, tried = np.random.default_rng(0), np.empty(0, dtype=np.intp)
     crowd, crowd_size = np.zeros(len(views)), np.zeros(len(views))
-    for _ in range(_TREES):
+    for _ in range(TREES):
         # Each tree looks past what is joined already, or many copies would hide the next one.
         sets = components(len(views), pairs)[photos]
         near = [
-            leaf[nearest(outlines[leaf], sets[leaf], _CANDIDATES, _REACH * _OUTLINE_LENGTH)]
-            for leaf in leaves(outlines, rng)
+            leaf[nearest(points[leaf], sets[leaf], _CANDIDATES, _REACH)]
+            for leaf in leaves(points, rng)
         ]
         codes = np.setdiff1d(np.sort(np.concatenate(near), axis=1) @ [len(photos), 1], tried)
         if not len(codes) and len(near) == 1:
@@ -97,12 +88,6 @@ def _confirmed_pairs(views: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _batches(count: int) -> Iterator[slice]:
     return (slice(start, start + _BATCH) for start in range(0, count, _BATCH))
-
-
-def _outlines(views: np.ndarray) -> np.ndarray:
-    roots = np.sqrt(abs(spectra(views))).reshape(-1, RINGS * HARMONICS)
-    roots *= _OUTLINE_LENGTH / np.linalg.norm(roots, axis=1, keepdims=True)
-    return np.rint(roots).clip(max=255).astype(np.uint8)
 
 
 def _similarities(

@@ -7,7 +7,8 @@ import math
 
 import numpy as np
 
-LEAF = 1024
+# Each tree parts some neighbours, so a search takes several.
+LEAF, TREES = 1024, 14
 _BLOCK = 8192
 
 

@@ -7,9 +7,6 @@ survives any turn, and the ellipse that fills the frame, which survives stretchi
 
 import numpy as np
 from PIL import Image
-from safetensors import numpy as safetensors
-
-from ....spaces.errors import InputError
 
 # Raise when the same photo would get another signature.
 SIGNATURE_VERSION = 1
@@ -56,6 +53,10 @@ def signature(photo: Image.Image) -> np.ndarray:
         if max(width, height) > 1.02 * diameter:
             views[1] = _view(grey, width, height)
     return views.view(np.uint8).ravel()
+
+
+def views_of(signatures: np.ndarray) -> np.ndarray:
+    return signatures.reshape(len(signatures), VIEWS, SIGNATURE_BYTES // VIEWS)
 
 
 def spectra(views: np.ndarray) -> np.ndarray:
@@ -114,14 +115,3 @@ def _inner_diameter(grey: Image.Image) -> float:
     reach = abs(np.outer(x, _DIRECTIONS.real) + np.outer(y, _DIRECTIONS.imag)).max(axis=0)
     diameter = 2 * float(reach.min()) - 0.6 / scale
     return diameter if MIN_SIDE <= diameter < 0.975 * shorter else shorter
-
-
-def to_bytes(signatures: np.ndarray) -> bytes:
-    return safetensors.save({f"v{SIGNATURE_VERSION}": np.ascontiguousarray(signatures)})
-
-
-def from_bytes(content: bytes) -> np.ndarray:
-    stored = safetensors.load(content).get(f"v{SIGNATURE_VERSION}")
-    if stored is None or stored.shape[1:] != (SIGNATURE_BYTES,):
-        raise InputError("the stored signatures of the photos are from another version of Podium")
-    return stored
