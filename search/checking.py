@@ -86,6 +86,7 @@ def list_here(sources: Sources, options: DataOptions) -> "Inventory":
 
     listing = list_data(locate_sources(sources), options, storage)
     found = take_inventory(listing, options.group_by, LocalReader())
+    found.drop_conflicts()
     found.drop_repeats()
     return found
 

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 
-import pandas as pd
-
 from ..cluster import storage
+from ..trainables.data.copies.strengths import from_bytes
 from ..trainables.data.layouts.rows import SPLITS
 from ..trainables.data.listing import list_data
 from ..trainables.data.options import DataOptions
 from ..trainables.data.samples import Samples, read_samples
+from ..trainables.data.sides import Earlier
 from .checking import locate_sources
+from .runs.folder import SIGNATURES, RunFolder
 from .sites.site import Site
 from .terminal.display import Display
 
@@ -22,12 +23,14 @@ def read_and_pack(
     site: Site,
     seed: int,
     display: Display,
-    earlier: pd.DataFrame | None = None,
+    earlier: RunFolder | None = None,
 ) -> Samples:
-    """`earlier` is an old run's samples, which keep their splits."""
     display.phase("read")
     listing = list_data(locate_sources(sources), options, storage)
-    samples = read_samples(listing, options, site, seed, earlier)
+    old = earlier and Earlier(
+        earlier.read_table("samples"), from_bytes(earlier.files.read(SIGNATURES))
+    )
+    samples = read_samples(listing, options, site, seed, old)
     counts = ", ".join(f"{samples.count(split):,} {split}" for split in SPLITS)
     display.note(f"{len(samples.table):,} images in {len(samples.classes)} classes: {counts}.")
     for note in samples.notes:

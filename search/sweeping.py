@@ -90,8 +90,7 @@ def conduct(request: Request, work: Callable[["Stages"], None], wishes: Wishes) 
         site = _open_site(request, claim is not None, display, stack)
         interrupts.arm()
 
-        old = earlier.read_table("samples") if earlier else None
-        samples = read_and_pack(request.data, request.reading, site, request.seed, display, old)
+        samples = read_and_pack(request.data, request.reading, site, request.seed, display, earlier)
         opening.check_data(run, samples)
         if is_spent:
             display.note(

@@ -58,7 +58,9 @@ def open_runs(runs: Iterable[Runs]) -> list[tuple[RunFolder, Manifest]]:
     for each in runs:
         for location in [each] if isinstance(each, str | os.PathLike) else each:
             run = RunFolder(os.fspath(location))
-            folders.setdefault(run.files.root, run)
+            inner = [] if run.is_started else [r for r in run.inner_runs() if r.is_started]
+            for one in inner or [run]:
+                folders.setdefault(one.files.root, one)
     if not folders:
         raise InputError("no run was given; name a sweep's folder or s3:// URI")
     return [(run, run.manifest()) for run in folders.values()]

@@ -46,6 +46,11 @@ def query(sql: str, *runs: Runs, test: bool = False) -> pd.DataFrame:
             DifferentSplits,
             stacklevel=2,
         )
+    for run in (run for run, manifest in opened if manifest.leaky):
+        warnings.warn(
+            f"LEAKY: {run.name} has copies on two sides of its split, so its scores are inflated.",
+            stacklevel=2,
+        )
     board = combined(opened, test)
     if not test:
         refuse_test_scores(board, named, "SQL")

@@ -24,6 +24,9 @@ from .record import Record
 
 FORMAT_VERSION = 1
 MODEL_FOLDERS = ("weights", "predictions", "history")
+SIGNATURES = "signatures.safetensors"
+# The samples of each of a leave-one-out study's sweeps, as the tables that they read.
+LODO_LISTS = "lodo-samples"
 # Kept only until the sweep has finished.
 CHECKPOINTS, EXCHANGE = ".checkpoints", ".exchange"
 # A checkpoint follows each epoch that ends with this much training unsaved.
@@ -76,8 +79,17 @@ class RunFolder:
     def is_started(self) -> bool:
         return self.files.exists("sweep.yaml")
 
+    def inner_runs(self) -> list["RunFolder"]:
+        """The sweeps of `podium lodo`, if this is its folder."""
+        names = (name.removesuffix(".parquet") for name in sorted(self.files.names(LODO_LISTS)))
+        return [RunFolder(f"{self.name.rstrip('/')}/{name}") for name in names]
+
     def manifest(self) -> Manifest:
         if not self.is_started:
+            for inner in self.inner_runs()[:1]:
+                raise InputError(
+                    f'"{self.name}" holds several runs; name one, as in "{inner.name}"'
+                )
             raise InputError(f'"{self.name}" is not a Podium run: it has no sweep.yaml')
         try:
             stored = yaml.safe_load(self.files.read("sweep.yaml"))

@@ -12,7 +12,7 @@ from ...trainables.data.copies.strengths import strengths, to_bytes
 from ...trainables.data.samples import Samples
 from .. import VERSION
 from .choice import Choice
-from .folder import CHECKPOINTS, EARLY_FILES, EXCHANGE, Manifest, RunFolder
+from .folder import CHECKPOINTS, EARLY_FILES, EXCHANGE, SIGNATURES, Manifest, RunFolder
 from .ledger import Ledger
 from .progress import Claim, Progress
 
@@ -101,7 +101,7 @@ def begin(ledger: Ledger, claim: Claim, request: "Request", samples: Samples, pl
     run.write_table("samples", samples.table)
     run.write_table("left_out", samples.left_out)
     run.files.write("check.json", json.dumps(samples.summary(), indent=1).encode())
-    run.files.write("signatures.safetensors", to_bytes(strengths(samples.signatures)))
+    run.files.write(SIGNATURES, to_bytes(strengths(samples.signatures)))
     run.write_json("choice", Choice(limits=request.limits))
     for plugin in request.space.plugins:
         run.files.write(f"plugins/{plugin.file}", plugin.source.encode())

@@ -40,6 +40,8 @@ def status(run: str | Path, *, address: str | None = None, follow: bool = False)
     if address:
         return _of_job(folder, address, follow)
     if not folder.files.exists("progress.json"):
+        if folder.inner_runs():
+            return _of_study(folder, follow)
         raise InputError(
             f'no sweep has started in "{folder.name}". If its job is still waiting, or this '
             "machine cannot see that folder, add --address http://HEAD:8265"
@@ -63,6 +65,21 @@ def status(run: str | Path, *, address: str | None = None, follow: bool = False)
     if state in ("interrupted", "failed"):
         details.append("The same `podium sweep` command resumes it.")
     return Status(state, tuple(details))
+
+
+def _of_study(folder: RunFolder, follow: bool) -> Status:
+    runs = folder.inner_runs()
+    # Between two of its sweeps, none is running for a moment, so two looks must agree.
+    idle = 0
+    while follow and (idle := 0 if any(map(is_running, runs)) else idle + 1) < 2:
+        time.sleep(HEARTBEAT_SECONDS)
+    states = {
+        run.title: status(run.name).state for run in runs if run.files.exists("progress.json")
+    }
+    state: State = "finished" if folder.files.exists("tables/lodo.parquet") else "interrupted"
+    order: tuple[State, ...] = ("running", "failed", "interrupted")
+    state = next((each for each in order if each in states.values()), state)
+    return Status(state, tuple(f"{r.title}: {states.get(r.title, 'not started')}" for r in runs))
 
 
 def _of_job(run: RunFolder, address: str, follow: bool) -> Status:

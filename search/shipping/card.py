@@ -11,9 +11,9 @@ import timm
 from ...spaces.choices import BACKBONES
 from ...trainables.inference.graph import OPSET, OUTPUT
 from ...trainables.scorecard import Scorecard
+from ..runs.folder import SIGNATURES
 from ..terminal.text import one_line
 from .bundle import CONTENTS, GRAPH, LEAKY, Contents
-from .seen import SIGNATURES
 
 # An underscore within a word is no markup.
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|:(?=\S)|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.")

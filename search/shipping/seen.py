@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from ...spaces.errors import InputError
-from ...trainables.data.copies.strengths import are_copies, from_bytes, strengths, to_bytes
+from ...trainables.data.copies.strengths import from_bytes, originals, strengths, to_bytes
+from ..runs.folder import SIGNATURES
 from .bundle import Stored
-
-SIGNATURES = "signatures.safetensors"
 
 
 @dataclass(frozen=True)
@@ -37,4 +36,4 @@ class Seen:
     def copies(self, sample_ids: pd.Series, signatures: np.ndarray) -> tuple[np.ndarray, ...]:
         """Which of some new photos are identical to one of these, and which are near copies."""
         identical = sample_ids.isin(self.sample_ids).to_numpy()
-        return identical, are_copies(strengths(signatures), self.strengths) & ~identical
+        return identical, (originals(strengths(signatures), self.strengths) >= 0) & ~identical

@@ -14,7 +14,7 @@ from ..planning.budget import Budget, Clock
 from ..planning.wishes import Wishes
 from ..reporting.writing import report
 from ..request import Data, Request
-from ..runs.folder import RunFolder
+from ..runs.folder import LODO_LISTS, RunFolder
 from ..sites.submission import submit
 from ..sweeping import conduct, search_and_combine
 from ..terminal.display import Display
@@ -23,8 +23,6 @@ from .result import StudyResult
 from .tables import file_name
 
 MOST_SOURCES = 100
-# The samples of each sweep, as the tables that it reads.
-LISTS = "lodo-samples"
 _SIDES = {"without": sources.without, "only": sources.only}
 
 
@@ -50,7 +48,7 @@ def lodo(data: Data, **options: Any) -> StudyResult:
             return StudyResult(run.name, plan=plan)
         for name in sweeps:
             file = f"{name}.parquet"
-            run.files.write(f"{LISTS}/{file}", RunFolder(scratch).files.read(file))
+            run.files.write(f"{LODO_LISTS}/{file}", RunFolder(scratch).files.read(file))
     display.note(plan)
 
     seconds = request.budget.seconds and request.budget.seconds / len(sweeps)
@@ -61,7 +59,7 @@ def lodo(data: Data, **options: Any) -> StudyResult:
         one = replace(
             request,
             command="sweep",
-            data=[run.files.path(f"{LISTS}/{name}.parquet")],
+            data=[run.files.path(f"{LODO_LISTS}/{name}.parquet")],
             reading=DataOptions(),
             run=folder,
             budget=Budget.of(seconds, request.budget.trials),
@@ -83,7 +81,9 @@ def _check(request: Request) -> None:
     if request.earlier or request.reading.allow_leaks:
         raise InputError("--from and --allow-leaks would let a held-out source reach training")
     files = request.run.files
-    if not request.is_job and (is_file(files.root) or LISTS not in (files.names() or [LISTS])):
+    if not request.is_job and (
+        is_file(files.root) or LODO_LISTS not in (files.names() or [LODO_LISTS])
+    ):
         raise InputError(f'"{request.run.name}" holds other files; give another --out')
 
 
@@ -102,6 +102,11 @@ def _possible_sweeps(
     if len({stem.casefold() for stem in stems}) < len(stems):
         stems = [f"{stem}-{number}" for number, stem in enumerate(stems, start=1)]
     for source, stem in zip(names, stems, strict=True):
+        if tied := int(sources.tied_to(samples, source).sum()):
+            notes.append(
+                f"Training without {source} also leaves out {tied:,} photos of other sources, "
+                "which are copies of its photos or have the same group's name."
+            )
         for side, select in _SIDES.items():
             name, rows = f"{side}-{stem}", select(samples, source)
             scratch.write_table(name, rows)

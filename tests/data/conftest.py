@@ -2,9 +2,11 @@ import pytest
 
 from podium.cluster import storage
 from podium.search.checking import LocalReader, locate_sources
+from podium.trainables.data.copies.strengths import strengths
 from podium.trainables.data.listing import list_data
 from podium.trainables.data.options import DataOptions
 from podium.trainables.data.samples import read_samples
+from podium.trainables.data.sides import Earlier
 from tests.photos import write_photos, write_table
 
 
@@ -27,6 +29,7 @@ def read(root):
             data = write_table(root / "labels.csv", data)
         options = DataOptions.of(**reading)
         listing = list_data(locate_sources(data), options, storage)
-        return read_samples(listing, options, LocalReader(), seed, earlier)
+        old = earlier and Earlier(earlier.table, strengths(earlier.signatures))
+        return read_samples(listing, options, LocalReader(), seed, old)
 
     return read

@@ -8,7 +8,8 @@ from sklearn.datasets import load_digits
 from podium.trainables.data.copies import neighbours
 from podium.trainables.data.copies.matching import find_copies, likeness
 from podium.trainables.data.copies.signatures import signature
-from podium.trainables.data.copies.strengths import are_copies, strengths
+from podium.trainables.data.copies.strengths import originals as originals_of
+from podium.trainables.data.copies.strengths import strengths
 from tests.photos import photo, scene
 
 CHANGES = {
@@ -43,7 +44,7 @@ def originals():
 def test_each_change_is_seen_through(originals, change):
     new = signed(CHANGES[change](scene(seed)) for seed in (3, 11, 17, 99))
     assert find_copies(np.concatenate([originals, new]))[20:].tolist() == [3, 11, 17, 23]
-    assert are_copies(strengths(new), strengths(originals)).tolist() == [True, True, True, False]
+    assert originals_of(strengths(new), strengths(originals)).tolist() == [3, 11, 17, -1]
 
 
 def test_all_versions_of_a_photo_are_one_set_in_any_order(monkeypatch):
@@ -60,6 +61,11 @@ def test_many_copies_do_not_hide_the_rest():
     assert find_copies(signatures).tolist() == [0] * 60 + [60] * 30
 
 
+def test_many_copies_of_a_stored_photo_are_all_recognised(originals):
+    new = strengths(signed(scene(3).rotate(angle) for angle in range(0, 360, 9)))
+    assert set(originals_of(new, strengths(originals))) == {3}
+
+
 def test_plain_pictures_are_not_copies_of_each_other():
     ramp, disc = Image.linear_gradient("L"), Image.radial_gradient("L")
     images = [
@@ -69,7 +75,7 @@ def test_plain_pictures_are_not_copies_of_each_other():
         *(shape.point(lambda v, n=n: v // n) for shape in (ramp, disc) for n in (1, 2, 3)),
     ]
     assert find_copies(signatures := signed(images)).tolist() == list(range(len(images)))
-    assert not are_copies(strengths(signatures[::2]), strengths(signatures[1::2])).any()
+    assert originals_of(strengths(signatures[::2]), strengths(signatures[1::2])).max() == -1
 
 
 def test_look_alikes_do_not_chain():
@@ -91,5 +97,5 @@ def test_the_search_compares_each_point_with_one_leaf_only():
 
 def test_nothing_to_compare(originals):
     some = strengths(originals)
-    assert are_copies(some[:2], some[:0]).tolist() == [False, False]
-    assert are_copies(some[:0], some).tolist() == []
+    assert originals_of(some[:2], some[:0]).tolist() == [-1, -1]
+    assert originals_of(some[:0], some).tolist() == []

@@ -2,6 +2,7 @@
 
 import shutil
 import unicodedata
+import uuid
 from pathlib import Path
 
 import pandas as pd
@@ -273,3 +274,28 @@ def test_limits_are_refused_before_any_image_is_opened(table, monkeypatch, modul
     monkeypatch.setattr(module, limit, 2)
     with pytest.raises(InputError, match=message):
         listed(table)
+
+
+def test_masks_are_never_taken_for_the_photos(tmp_path):
+    for folder, suffix in (("images", "jpg"), ("labels", "png")):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / f"7.{suffix}").touch()
+    with pytest.raises(InputError, match="could be"):
+        listed(write_table(tmp_path / "labels.csv", [{"id": 7, "label": "rust"}]))
+
+
+def test_a_class_with_a_folder_is_one_class_whatever_its_name(tmp_path):
+    rows = [{"path": f"{name}/1.jpg", "label": name} for name in ("rust", "scab", "rust scab")]
+    assert len(listed(write_table(tmp_path / "labels.csv", rows)).rows) == 3
+
+
+def test_a_tables_option_is_refused_for_folders(root, rows):
+    with pytest.raises(InputError, match="--group-column is for a table"):
+        listed(root, group_column="leaf")
+
+
+def test_a_parquet_column_of_bytes_is_passed_over(root, table, frame):
+    frame.assign(key=[uuid.uuid4() for _ in frame.index], raw=b"\xff").to_parquet(
+        root / "t.parquet"
+    )
+    assert contents(root / "t.parquet") == contents(table)

@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import ImageOps
+from PIL import Image, ImageOps
 
 from podium.spaces.errors import InputError
 from podium.trainables.data.splitting import SHARES, stratified_split
@@ -268,14 +268,14 @@ def test_sources_that_are_named_after_splits_are_splits(read, root, rows):
 def test_old_samples_keep_their_split_and_their_copies_follow(read, root, rows):
     for n in range(10):
         add(root, f"rust/old{n}.jpg", scene(n))
-    old = read(root).table
+    old = read(root)
     for n in range(10):
         add(root, f"rust/copy{n}.jpg", scene(n).rotate(45, expand=True))
     for n in range(20):
         add(root, f"healthy/new{n}.jpg", scene(100 + n))
     samples = read(root, seed=5, earlier=old)
     now, sides = samples.table.set_index("sample_id")["split"], by_name(samples)
-    assert now[old["sample_id"]].tolist() == old["split"].tolist()
+    assert now[old.table["sample_id"]].tolist() == old.table["split"].tolist()
     assert all(sides[f"copy{n}.jpg"] == sides[f"old{n}.jpg"] for n in range(10))
     assert samples.table.query("label == 'healthy'")["split"].value_counts()["train"] in (20, 21)
     assert "40 images keep their split from the earlier run; 30 are new." in samples.notes
@@ -284,11 +284,11 @@ def test_old_samples_keep_their_split_and_their_copies_follow(read, root, rows):
 def test_the_same_data_gives_the_earlier_samples_again(read, turned):
     turned = [row | {"split": row["split"].replace("val", "train")} for row in turned]
     old = read(turned)
-    assert essence(read(turned, seed=3, earlier=old.table)) == essence(old)
+    assert essence(read(turned, seed=3, earlier=old)) == essence(old)
 
 
 def test_the_earlier_split_overrules_and_a_bridge_leaves_no_leak(read, root, rows):
-    old = read(rows).table
+    old = read(rows)
     changed = [row | {"group": ""} for row in rows]
     changed[0]["group"] = changed[4]["group"] = "one leaf"
     changed[9]["split"] = "train"
@@ -296,3 +296,39 @@ def test_the_earlier_split_overrules_and_a_bridge_leaves_no_leak(read, root, row
     assert samples.left_out["path"].tolist() == [str(root / "blight/000.jpg")]
     assert samples.count("test") == 6 and not samples.is_leaky
     assert any("overrules the listed one for 1 files" in note for note in samples.notes)
+
+
+def test_photos_that_were_saved_again_keep_their_old_split(read, root):
+    for n in range(30):
+        add(root, f"{'ab'[n % 2]}/{n}.png", scene(n))
+    old = read(root)
+    for n in range(30):
+        add(root, f"{'ab'[n % 2]}/{n}.png", scene(n).reduce(2))
+    assert by_name(read(root, seed=1, earlier=old)) == by_name(old) != by_name(read(root, seed=1))
+
+
+def test_a_disputed_file_is_left_out_of_the_test_split_too(read, root, rows):
+    shutil.copy(root / "rust/004.jpg", root / "healthy/wrong.jpg")
+    samples = read([*rows, {"path": "healthy/wrong.jpg", "label": "healthy", "split": "train"}])
+    assert samples.left_out["kind"].tolist() == ["conflict"] * 2
+
+
+def test_a_group_that_holds_much_of_the_data_is_named(read, rows):
+    rows = [
+        {"path": r["path"], "label": r["label"], "group": "NA" * (n % 2)}
+        for n, r in enumerate(rows)
+    ]
+    assert any('The group "NA" holds 15 images' in note for note in read(rows).notes)
+
+
+def test_split_folders_as_several_sources_are_the_splits(read, root, rows, tmp_path):
+    for row in rows:
+        add(tmp_path / f"{row['split']}_set", row["path"], Image.open(root / row["path"]))
+    found = read(tuple(tmp_path / f"{split}_set" for split in SHARES)).table
+    assert all(f"/{split}_set/" in path for path, split in found[["path", "split"]].to_numpy())
+
+
+def test_a_run_among_the_photos_is_no_class(read, root, rows):
+    add(root, "results/photos/pictures/shown.jpg", scene())
+    (root / "results/photos/sweep.yaml").touch()
+    assert read(root).classes == list(CLASSES)

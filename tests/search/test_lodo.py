@@ -43,6 +43,9 @@ def test_nothing_of_a_held_out_source_is_learnt_from(tmp_path):
     called = search.predict(tmp_path / "run/without-farm", tested["path"].tolist())["label"]
     assert farm["cross_domain"] == (called.to_numpy() == tested["label"].to_numpy()).mean()
     assert farm["drop"] == farm["in_domain"] - farm["cross_domain"]
+    assert "without farm also leaves out 2 photos" in notes
+    assert search.status(result).state == "finished" and len(search.status(result).details) == 5
+    assert search.leaderboard(result)["run"].nunique() == 5
     assert "farm has no class 2" in notes and "Only a_b% has class 2" in notes
     assert (
         "No model can be trained on lab" in notes and data.loc["lab", "whole_source_photos"] == 14

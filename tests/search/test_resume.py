@@ -11,12 +11,9 @@ from tests.commands import NO_MEMBERS, TINY, Command, podium, sets
 
 
 def records(run):
-    """Each record, and when it and its weights were written."""
-    found = {}
-    for path in run.glob("records/*.json"):
-        files = [path, *run.glob(f"weights/{path.stem}.*")]
-        found[path.stem] = path.read_text(), [file.stat().st_mtime_ns for file in files]
-    return found
+    """Each record, and when it was written."""
+    paths = run.glob("records/*.json")
+    return {path.stem: (path.read_text(), path.stat().st_mtime_ns) for path in paths}
 
 
 def count(run, kind):

@@ -62,12 +62,14 @@ class Inventory:
             what = f'{len(rows):,} files, such as "{first}"' if len(rows) > 1 else f'"{first}"'
             self.notes.append(f"Left out {what}: {reason}.")
 
-    def drop_repeats(self) -> None:
+    def drop_conflicts(self) -> None:
         kept = self.kept
         conflict = kept.groupby("image")["label"].transform("nunique") > 1
-        repeat = kept.duplicated("image") & ~conflict
         self.leave_out(kept.index[conflict], "conflict", "identical files have different labels")
-        self.leave_out(kept.index[repeat], "identical", "an identical file is listed earlier")
+
+    def drop_repeats(self) -> None:
+        repeats = self.kept.index[self.kept.duplicated("image")]
+        self.leave_out(repeats, "identical", "an identical file is listed earlier")
 
 
 def take_inventory(listing: Listing, group_by: str | None, reader: Reader) -> Inventory:

@@ -7,10 +7,10 @@ from posixpath import basename, splitext
 
 from ...spaces.errors import InputError
 from .layouts.cells import TABLE_SUFFIXES
-from .layouts.folders import folder_rows
-from .layouts.rows import SPLIT_NAMES, Files, Row, as_text, composed, is_image, limit_rows
+from .layouts.folders import folder_rows, outside_runs
+from .layouts.rows import Files, Row, as_text, composed, is_image, limit_rows, split_of
 from .layouts.tables import list_paths, table_rows
-from .options import DataOptions
+from .options import DataOptions, flag
 
 __all__ = [
     "TABLE_SUFFIXES",
@@ -38,13 +38,17 @@ def list_data(sources: Sequence[str], options: DataOptions, files: Files) -> Lis
         raise InputError("no DATA; give class folders or a table")
     if twice := [source for source, count in Counter(sources).items() if count > 1]:
         raise InputError(f'"{twice[0]}" is given twice')
+    for option in ("path_column", "label_column", "group_column", "images"):
+        if getattr(options, option) and all(map(files.is_folder, sources)):
+            cure = "; --group-by finds groups in file names" * (option == "group_column")
+            raise InputError(f'{flag(option)} is for a table, and "{sources[0]}" is a folder{cure}')
     names = _source_names(sources, files) if len(sources) > 1 else [""]
     # As in `train.csv test.csv`.
-    are_splits = all(name.lower() in SPLIT_NAMES for name in names)
+    are_splits = all(map(split_of, names))
     rows, notes = [], []
     for source, name in zip(sources, names, strict=True):
         found, remarks = _list_source(source, options, files)
-        split, name = (SPLIT_NAMES[name.lower()], "") if are_splits else ("", name)
+        split, name = (split_of(name), "") if are_splits else ("", name)
         rows += [
             Row(path, composed(label), composed(group), composed(own or name), side or split, *rest)
             for path, label, group, own, side, *rest in found
@@ -57,7 +61,7 @@ def list_data(sources: Sequence[str], options: DataOptions, files: Files) -> Lis
 
 def find_images(folder: str, files: Files) -> list[str]:
     """Every image below a folder, relative to it."""
-    return [name for name in files.walk(folder) if is_image(name)]
+    return [name for name in outside_runs(files.walk(folder)) if is_image(name)]
 
 
 def _list_source(source: str, options: DataOptions, files: Files) -> tuple[list[Row], list[str]]:

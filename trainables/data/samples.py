@@ -15,7 +15,7 @@ from .inventory import COLUMNS, Inventory, Reader, take_inventory
 from .layouts.rows import SPLITS
 from .listing import Listing
 from .options import DataOptions
-from .sides import choose_sides
+from .sides import Earlier, choose_sides
 
 # The ratio of the largest class to the smallest from which a line says so.
 UNEVEN = 10
@@ -57,9 +57,8 @@ def read_samples(
     options: DataOptions,
     reader: Reader,
     seed: int,
-    earlier: pd.DataFrame | None = None,
+    earlier: Earlier | None = None,
 ) -> Samples:
-    """`earlier` is an old run's samples, which keep their splits."""
     if len(labels := sorted({row.label for row in listing.rows})) < 2:
         raise InputError(f"{listing.name}: a classifier needs two classes or more; found {labels}")
     found = take_inventory(listing, options.group_by, reader)
@@ -68,6 +67,7 @@ def read_samples(
     about_classes = _check_classes(listing.name, found, classes)
     findings = summarize(found)
     notes = found.notes + _about_copies(findings) + about_classes + _about_balance(findings)
+    notes += _about_groups(found.kept["group"])
 
     kept = found.kept
     kept = kept.iloc[np.lexsort((kept["image"], kept["split"].map(SPLITS.index)))]
@@ -125,6 +125,17 @@ def _about_copies(findings: dict[str, Any]) -> list[str]:
             "an earlier split, as --allow-leaks permits. Their scores are inflated."
         )
     return notes
+
+
+def _about_groups(groups: pd.Series) -> list[str]:
+    """Such as `NA`, which is how R writes that there is none."""
+    sizes = groups.value_counts()
+    if sizes.iloc[0] < max(len(groups) / 5, UNEVEN * sizes.median()):
+        return []
+    return [
+        f'The group "{sizes.index[0]}" holds {sizes.iloc[0]:,} images, which stay in one split. '
+        "If it stands for no group, leave those cells empty."
+    ]
 
 
 def _about_balance(findings: dict[str, Any]) -> list[str]:

@@ -1,7 +1,11 @@
 """Put each file on one side of the split, and no group on two."""
 
+from dataclasses import dataclass
+
+import numpy as np
 import pandas as pd
 
+from .copies.strengths import originals, strengths
 from .inventory import Inventory
 from .layouts.rows import SPLITS
 from .splitting import SHARES, stratified_split
@@ -9,17 +13,38 @@ from .splitting import SHARES, stratified_split
 _RANKS = {"": -1} | {split: rank for rank, split in enumerate(SPLITS)}
 
 
-def choose_sides(
-    found: Inventory, allow_leaks: bool, seed: int, earlier: pd.DataFrame | None
-) -> None:
+@dataclass(frozen=True)
+class Earlier:
+    """An old run's samples, which keep their splits."""
+
+    table: pd.DataFrame
+    strengths: np.ndarray
+
+    def sides(self, found: Inventory) -> pd.Series:
+        """Each file's old split. A sample that is gone hands its own to its copies and group."""
+        files, old = found.files, self.table
+        sides = files["sample_id"].map(old.set_index("sample_id")["split"]).fillna("")
+        is_gone = ~old["sample_id"].isin(files["sample_id"])
+        new = found.kept[sides[found.kept.index] == ""]
+        if is_gone.any() and len(new):
+            gone = old[is_gone].drop_duplicates("group", keep="last").set_index("group")["split"]
+            signatures = found.facts["signature"][new["image"].to_numpy()]
+            copied = originals(strengths(signatures), self.strengths[is_gone.to_numpy()])
+            by_copy = np.where(copied < 0, "", old.loc[is_gone, "split"].to_numpy()[copied])
+            sides[new.index] = new["group"].map(gone).fillna(pd.Series(by_copy, new.index))
+        return sides
+
+
+def choose_sides(found: Inventory, allow_leaks: bool, seed: int, earlier: Earlier | None) -> None:
     """Fill in `split`, and leave out what would leak. `given` keeps the split as it was listed."""
     files = found.files
     files["given"] = files["split"]
     # What Podium's own split keeps whole, and what may not stand in two of the user's.
     whole, single = ("named", "image") if allow_leaks else ("group", "group")
+    found.drop_conflicts()
     old = pd.Series("", files.index)
     if earlier is not None:
-        old = files["sample_id"].map(earlier.set_index("sample_id")["split"]).fillna("")
+        old = earlier.sides(found)
         _drop_leaks(found, single, among=old == "")
         _keep_old_sides(found, old, whole, keeps_given=allow_leaks)
     _follow(found, whole, leaders=files["split"] != "", followers=files["split"] == "")

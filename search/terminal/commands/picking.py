@@ -56,6 +56,7 @@ def metrics(
         return
     if is_leaky:
         print("LEAKY: copies of held-out photos were trained on, so these scores are inflated.\n")
+    print(f"On {card.per_class['support'].sum():,.0f} photos of the {split} split.\n")
     print_scorecard(card)
 
 

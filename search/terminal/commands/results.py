@@ -117,7 +117,8 @@ def report(run: Run, test: Test = False) -> None:
 
 def _write(table: "pd.DataFrame", format: Format) -> None:
     if format is Format.json:
-        print(table.to_json(orient="records", date_format="iso", double_precision=15, indent=1))
+        style = {"date_format": "iso", "double_precision": 15, "default_handler": str}
+        print(table.to_json(orient="records", indent=1, **style))
     else:
         text = to_csv(table)
         sys.stdout.write(printable(text) if sys.stdout.isatty() else text)

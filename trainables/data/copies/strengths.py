@@ -13,8 +13,8 @@ from .signatures import HARMONICS, RINGS, SIGNATURE_VERSION, VIEWS, spectra, vie
 LENGTH = 400
 # Different photos lie about 0.3 lengths apart or more, and copies under 0.15.
 _COPY = 0.2 * LENGTH
-# Simple pictures all lie closer, so a copy must also be well inside its photo's crowd.
-_CROWD, _INSIDE = 32, 0.6
+# Simple pictures all lie closer, so a copy must also be well inside the nearest quarter.
+_INSIDE, _SMALLEST_CROWD = 0.6, 8
 _BATCH = 2048
 
 
@@ -31,24 +31,26 @@ def strengths(signatures: np.ndarray) -> np.ndarray:
     return found
 
 
-def are_copies(new: np.ndarray, stored: np.ndarray) -> np.ndarray:
-    """From strengths, whether each new photo is a copy of a stored one."""
+def originals(new: np.ndarray, stored: np.ndarray) -> np.ndarray:
+    """From strengths, the stored photo that each new one is a copy of, or -1."""
     from sklearn.metrics import euclidean_distances  # slow to import, and a check does without
 
-    both = np.concatenate([new, stored])
+    both = np.concatenate([stored, new])
     photos, which = np.nonzero(both.any(axis=2))
-    points, is_copy, rng = both[photos, which], np.zeros(len(new), bool), np.random.default_rng(0)
+    points, found, rng = both[photos, which], np.full(len(both), -1), np.random.default_rng(0)
     for _ in range(TREES if len(points) else 0):
         for leaf in (parts := leaves(points, rng)):
-            is_new = photos[leaf] < len(new)
-            if is_new.any() and not is_new.all():
-                distances = euclidean_distances(points[leaf[is_new]], points[leaf])
-                crowd = np.sort(distances, axis=1)[:, :_CROWD][:, -1]
-                bar = np.minimum(_COPY, _INSIDE * crowd) if len(leaf) > _CROWD else _COPY
-                is_copy[photos[leaf[is_new]][distances[:, ~is_new].min(axis=1) <= bar]] = True
+            old, asked = leaf[photos[leaf] < len(stored)], leaf[photos[leaf] >= len(stored)]
+            if len(old) and len(asked):
+                distances = euclidean_distances(points[asked], points[old])
+                crowd = (
+                    np.quantile(distances, 0.25, axis=1) if len(old) >= _SMALLEST_CROWD else np.inf
+                )
+                is_copy = distances.min(axis=1) <= np.minimum(_COPY, _INSIDE * crowd)
+                found[photos[asked[is_copy]]] = photos[old[distances[is_copy].argmin(axis=1)]]
         if len(parts) == 1:
             break
-    return is_copy
+    return found[len(stored) :]
 
 
 def to_bytes(values: np.ndarray) -> bytes:

@@ -50,7 +50,9 @@ def _parquet(table: str, content: bytes) -> Cells:
     from pyarrow import parquet
 
     def texts(column: pa.ChunkedArray) -> list[str]:
-        if column.type in (pa.binary(), pa.large_binary()) or pa.types.is_struct(column.type):
+        if isinstance(column.type, pa.UuidType):
+            return [str(value or "") for value in column.to_pylist()]
+        if "binary" in str(column.type) or pa.types.is_struct(column.type):
             return [""] * len(column)
         if pa.types.is_nested(column.type):
             return [str(v[0] if len(v) == 1 else v) if v else "" for v in column.to_pylist()]

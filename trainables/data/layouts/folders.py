@@ -1,11 +1,10 @@
 """Class folders, perhaps inside split folders, perhaps inside a wrapper."""
 
-import re
 from collections.abc import Iterator
 from posixpath import basename, splitext
 
 from ....spaces.errors import InputError
-from .rows import SPLIT_NAMES, Files, Row, as_text, is_image, limit_rows
+from .rows import Files, Row, as_text, is_image, limit_rows, split_of
 
 _OTHER_PICTURES = {
     *(".avif", ".jxl", ".jp2", ".ppm", ".pgm", ".dcm", ".psd"),
@@ -15,7 +14,7 @@ _OTHER_PICTURES = {
 
 def folder_rows(root: str, files: Files) -> tuple[list[Row], list[str]]:
     """The rows, and notes on the pictures that are not among them."""
-    names = files.walk(root)
+    names = outside_runs(files.walk(root))
     images = [name for name in names if is_image(name)]
     limit_rows(root, len(images))
     rows, notes = list(_rows(root, images)), []
@@ -33,6 +32,13 @@ def folder_rows(root: str, files: Files) -> tuple[list[Row], list[str]]:
     return rows, notes + _about_twins(rows)
 
 
+def outside_runs(names: list[str]) -> list[str]:
+    """A run may lie among the photos, and has its report's pictures in it."""
+    runs = [name.removesuffix("sweep.yaml") for name in names if name.endswith("/sweep.yaml")]
+    pictures = tuple(f"{run}pictures/" for run in runs)
+    return [name for name in names if not name.startswith(pictures)]
+
+
 def _about_twins(rows: list[Row]) -> list[str]:
     """Folders that all hold the same subfolders may be sources, with the classes one level down."""
     below: dict[str, set[str]] = {}
@@ -48,11 +54,6 @@ def _about_twins(rows: list[Row]) -> list[str]:
     ]
 
 
-def _split_of(folder: str) -> str:
-    """Also knows names such as `training_set` and `test_images`."""
-    return SPLIT_NAMES.get(re.sub(r"[ _-]?(set|data|images|imgs)$", "", folder.lower()), "")
-
-
 def _subfolders(images: list[str]) -> dict[str, list[str]]:
     below: dict[str, list[str]] = {}
     for image in images:
@@ -64,7 +65,7 @@ def _subfolders(images: list[str]) -> dict[str, list[str]]:
 
 def _rows(root: str, images: list[str], split: str = "") -> Iterator[Row]:
     folders = _subfolders(images)
-    splits = [name for name in folders if _split_of(name) and not split]
+    splits = [name for name in folders if split_of(name) and not split]
     # Beside `invalid`, a folder of images that is called `valid` is a class.
     if len(splits) < len(folders) and not any(_subfolders(folders[name]) for name in splits):
         splits = []
@@ -77,7 +78,7 @@ def _rows(root: str, images: list[str], split: str = "") -> Iterator[Row]:
     for name, inside in folders.items():
         folder = f"{root}/{name}"
         if splits:
-            side = _split_of(name)
+            side = split_of(name)
             # A competition's test images have no labels.
             if not _subfolders(inside) and side != "test":
                 raise InputError(
@@ -93,7 +94,7 @@ def _rows(root: str, images: list[str], split: str = "") -> Iterator[Row]:
 
 def _is_wrapper(name: str, inside: list[str], split: str) -> bool:
     """A split may hold one class, so only a twin such as `train/train` wraps anything there."""
-    return bool(_subfolders(inside)) and (not split or _split_of(name) == split)
+    return bool(_subfolders(inside)) and (not split or split_of(name) == split)
 
 
 def _class_rows(folder: str, images: list[str], split: str) -> Iterator[Row]:

@@ -7,7 +7,7 @@ from posixpath import basename, commonpath, dirname, expanduser, join, normpath,
 
 from ....spaces.errors import InputError
 from ..options import DataOptions
-from .rows import Files, as_text, composed, is_image
+from .rows import SPLIT_NAMES, Files, as_text, composed, is_image
 
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
 
@@ -131,8 +131,8 @@ def _anywhere_below(table: str, root: str, names: Sequence[str], files: Files) -
         # Ids start again in each of a competition's folders, and train.csv means train_images.
         counts = Counter(home for fit in fits for home in fit)
         full = [home for home, count in counts.items() if 2 * count > len(names)]
-        stem = _loose(splitext(basename(table))[0])
-        named = [home for home in full if stem in _loose(home)]
+        sides = set(re.split(r"[\W_]+", _loose(basename(table)))) & set(SPLIT_NAMES)
+        named = [home for home in full if any(side in _loose(home) for side in sides)]
         if len(chosen := named or full) == 1:
             fits = [{chosen[0]: fit.get(chosen[0], [])} for fit in fits]
     return [

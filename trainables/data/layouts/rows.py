@@ -1,5 +1,6 @@
 """What every layout gives: a row per file. And how files are reached."""
 
+import re
 import unicodedata
 from posixpath import splitext
 from typing import NamedTuple, Protocol
@@ -43,6 +44,11 @@ class Row(NamedTuple):
     where: str = ""
     # Why it cannot be used, if that is known without opening it.
     reason: str = ""
+
+
+def split_of(name: str) -> str:
+    """The split that a folder or table is named after, also as `training_set` or `test_images`."""
+    return SPLIT_NAMES.get(re.sub(r"[ _-]?(set|data|images|imgs)$", "", name.lower()), "")
 
 
 def is_image(name: str) -> bool:

@@ -40,6 +40,9 @@ def table_rows(table: str, files: Files, options: DataOptions) -> tuple[list[Row
         and plain(cells.header[column]) != role
         and not getattr(options, f"{role}_column", None)
     ]
+    if one_hot:
+        marks = listed([cells.header[column] for column in one_hot])
+        guesses.append(f"the columns {marks} are the classes (--label-column names another)")
     rows = [Row._make((*values, "")) for values in zip(*columns.values(), places, strict=True)]
     return rows, [f"In {table}, {', '.join(guesses)}."] * bool(guesses)
 
@@ -164,7 +167,12 @@ def _refuse_several_labels(places: Sequence[str], names: list[str], labels: list
                 return True
         return False
 
-    if lists := set(filter(is_several, set(labels))):
+    # A class that has a folder of its name is one class, whatever the name is made of.
+    pairs = zip(names, labels, strict=True)
+    lists = set(filter(is_several, set(labels)))
+    if lists := lists and lists - {
+        b for a, b in pairs if f"/{b}/".casefold() in f"/{a}".casefold()
+    }:
         rows = [at for at, label in enumerate(labels) if label in lists]
         raise InputError(
             f'{places[rows[0]]}: "{labels[rows[0]]}" names several classes{_more(rows)}; '
