@@ -1,21 +1,14 @@
 """Fold batch norms into the convolutions before them, which saves a pass over every map."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
-from functools import partial
-
 import torch
-from timm.layers import BatchNormAct2d, Conv2dSame
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 from ..models import taps
 from ..models.backbone import Backbone
 from ..models.features import Features
+from ..models.pairing import find_pairs, has_batch_norms
 from .predictor import Predictor
-
-# Exact types: a subclass may do anything with its weights.
-_CONVOLUTIONS, _NORMS = (nn.Conv2d, Conv2dSame), (nn.BatchNorm2d, BatchNormAct2d)
 
 
 @torch.no_grad()
@@ -40,39 +33,19 @@ def fold_batch_norms(predictor: Predictor) -> None:
 
 
 def _fold(backbone: Backbone, batch: dict[str, Tensor]) -> None:
-    """A convolution's output may also go elsewhere, so the result is checked, or undone."""
     model = backbone.model
-    if not any(type(module) in _NORMS for module in model.modules()):
+    if not has_batch_norms(model):
         return
 
     def run() -> Tensor:
         return Features(backbone, batch)[taps.MAP]
 
-    pairs, expected = _pairs(model, run)
-    originals = {name: model.get_submodule(name) for pair in pairs for name in pair}
-    for convolution, norm in pairs:
+    pairs, expected = find_pairs(model, run)
+    originals = {name: model.get_submodule(name) for pair in pairs.items() for name in pair}
+    for convolution, norm in pairs.items():
         fused = fuse_conv_bn_eval(originals[convolution], originals[norm])
         model.set_submodule(convolution, fused.to(memory_format=torch.channels_last))
         model.set_submodule(norm, getattr(originals[norm], "act", nn.Identity()))
     if not (run() - expected).abs().max() <= 1e-4 * expected.abs().max():
         for name, module in originals.items():
             model.set_submodule(name, module)
-
-
-def _pairs(model: nn.Module, run: Callable[[], Tensor]) -> tuple[list[tuple[str, str]], Tensor]:
-    """The names of each convolution and of the norm that reads its output, and `run`'s result."""
-    pairs: list[tuple[str, str]] = []
-    last: tuple[str, Tensor | None] = ("", None)
-
-    def note(name: str, module: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        nonlocal last
-        if type(module) in _CONVOLUTIONS:
-            last = name, output
-        elif inputs[0] is last[1] and module.running_mean is not None:
-            pairs.append((last[0], name))
-
-    with ExitStack() as hooks:
-        for name, module in model.named_modules():
-            if type(module) in (*_CONVOLUTIONS, *_NORMS):
-                hooks.enter_context(module.register_forward_hook(partial(note, name)))
-        return pairs, run()

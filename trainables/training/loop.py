@@ -17,6 +17,7 @@ from ..models.network import Network
 from .evaluation import Diverged, logits_of
 from .feeds import Feed
 from .optimizers import parameter_groups
+from .shortcuts import Shortcuts
 from .team import SOLO, Team
 
 # Guessing costs a few units of loss. No run recovers usefully from thousands.
@@ -87,6 +88,9 @@ class Fit:
         self._parameters = [p for group in self._optimizer.param_groups for p in group["params"]]
         self._scaler = torch.amp.GradScaler(
             self._device.type, enabled=network.backbone.trunk.precision == "fp16"
+        )
+        self._shortcuts = Shortcuts(
+            network, lambda: feed.batch(train.samples[:1], np.zeros(1, int))
         )
         self._best_weights: Mapping[str, Tensor] = {}
         self._predicting_seconds: float | None = None  # per photo
@@ -226,7 +230,8 @@ class Fit:
 
     def _piece(self, piece: _Draw, batch_size: int) -> Tensor:
         """Adds to the gradients, and gives the piece's summed loss and its hits."""
-        logits = self._network(self._feed.batch(piece.samples, piece.views))
+        with self._shortcuts.taken():
+            logits = self._network(self._feed.batch(piece.samples, piece.views))
         smoothing = self._settings.label_smoothing
         losses = F.cross_entropy(logits, piece.labels, reduction="none", label_smoothing=smoothing)
         loss = (losses * piece.weights).sum()
