@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TextIO
 
 from ..spaces.errors import InputError, PodiumError
+from .garbage import WORKER_HOOK
 from .session import Session, disconnect, ready_for_ray
 
 PACKAGES = ("search", "cluster", "trainables", "spaces")
@@ -56,10 +57,11 @@ def joined(address: str, log: TextIO, metadata: Mapping[str, str]) -> Iterator[S
 
         # A submitted job has its code and its metadata already.
         is_job = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+        code = {} if is_job else {"py_modules": [copy_code(Path(scratch))]}
         try:
             context = ray.init(
                 address=address,
-                runtime_env=None if is_job else {"py_modules": [copy_code(Path(scratch))]},
+                runtime_env={**code, **WORKER_HOOK},
                 job_config=JobConfig(metadata=dict(metadata)),
             )
         except ray.exceptions.AuthenticationError:

@@ -12,6 +12,7 @@ from typing import TextIO
 
 import psutil
 
+from .garbage import WORKER_HOOK
 from .janitor import end, janitor, ray_processes
 from .resources import Slots
 from .session import Session, disconnect, environment, ready_for_ray
@@ -55,7 +56,7 @@ def local_ray(slots: Slots, log: TextIO, metadata: Mapping[str, str]) -> Iterato
                 include_dashboard=None,
                 dashboard_host="127.0.0.1",
                 object_store_memory=512 * 2**20,
-                runtime_env={"env_vars": {"HOME": real_home}},
+                runtime_env={"env_vars": {"HOME": real_home}, **WORKER_HOOK},
                 job_config=JobConfig(metadata=dict(metadata)),
                 _temp_dir=str(scratch),
             )

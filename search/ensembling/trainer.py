@@ -15,6 +15,7 @@ from ray.train.torch import TorchTrainer, get_device
 from ray.train.v2.api.config import FailureConfig
 
 from ...cluster.capacity import Capacity
+from ...cluster.garbage import collect_as_usual
 from ...cluster.rendezvous import PATIENCE, Rendezvous
 from ...cluster.session import Session
 from ...spaces.errors import PodiumError, StorageError
@@ -48,6 +49,7 @@ def _work(assignment: Assignment, members: Members) -> None:
     rank, workers = context.get_world_rank(), context.get_world_size()
     if assignment.slots.gpus and torch.cuda.is_available():
         torch.cuda.set_device(get_device())
+    collect_as_usual()
     keep_freed_memory()
     log_to_stderr()
     worker = Worker(assignment)

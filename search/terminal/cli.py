@@ -1,9 +1,12 @@
 """The `podium` command. Heavy imports wait for the command that needs them."""
 
+import atexit
+import gc
 import sys
 
 import typer
 
+from ...cluster.garbage import collect_seldom
 from .commands import data, picking, results, searching, shipping
 
 app = typer.Typer(
@@ -21,6 +24,9 @@ for topic in (searching, data, results, picking, shipping):
 def main() -> None:
     from ...trainables.allocator import keep_freed_memory
 
+    collect_seldom()
+    # Or the interpreter would search all of torch for cycles as it ends.
+    atexit.register(gc.freeze)
     keep_freed_memory()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     app()

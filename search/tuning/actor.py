@@ -6,6 +6,7 @@ from typing import Any
 from ray import tune
 from ray.tune.result import RESULT_DUPLICATE
 
+from ...cluster.garbage import collect_as_usual
 from ...spaces.errors import StorageError
 from ..job import Assignment, Job, Report
 
@@ -24,6 +25,7 @@ class TrialActor(tune.Trainable):
         from ...trainables.allocator import keep_freed_memory
         from ..worker import Worker, log_to_stderr
 
+        collect_as_usual()
         keep_freed_memory()
         log_to_stderr()
         self._worker = Worker(self.assignment)

@@ -7,6 +7,8 @@ import psutil
 import pytest
 
 from podium import search
+from podium.search.runs.folder import RunFolder
+from podium.search.runs.progress import Progress
 from tests.commands import NO_MEMBERS, TINY, Command, podium, sets
 
 
@@ -40,10 +42,13 @@ def test_a_killed_sweep_resumes_and_a_larger_budget_extends(table, tmp_path):
     (run / "predictions" / f"{'0' * 16}.parquet").write_text("a model that never got its record")
 
     for trials in (40, 44):
-        (run / "ray.log").unlink()
-        podium(*sweep, trials)
-        trained = set(re.findall(r"Training \w+ \S+/(\w+) ", (run / "ray.log").read_text()))
-        assert trained and trained.isdisjoint(kept)
+        if trials == 40:
+            (run / "ray.log").unlink()
+            podium(*sweep, trials)
+            trained = set(re.findall(r"Training \w+ \S+/(\w+) ", (run / "ray.log").read_text()))
+            assert trained and trained.isdisjoint(kept)
+        else:  # with too little time left for Ray, whose start is slow
+            podium(*sweep, trials, "--time", f"{Progress.of(RunFolder(run)).seconds + 44:.0f}s")
         assert all(records(run)[model_id] == before for model_id, before in kept.items())
         kept = records(run)
         board = pd.read_parquet(run / "leaderboard.parquet")
@@ -54,7 +59,7 @@ def test_a_killed_sweep_resumes_and_a_larger_budget_extends(table, tmp_path):
             == trials
         )
         assert {"bagging", "boosting", "stacking", "greedy"} <= set(board["kind"])
-        assert count(run, "member") == 14 or trials == 44
+        assert count(run, "member") == 14
         complete = set(board.loc[board["status"] == "complete", "model_id"])
         assert set(pd.read_parquet(run / "predictions")["model_id"]) == complete
         assert search.status(run).state == "finished"

@@ -21,7 +21,7 @@ def folder(request, tmp_path):
 
 def test_the_leaderboard_opens_and_is_rebuilt_the_same(folder):
     stored = search.leaderboard(folder / "run", test=True)
-    assert stored["kind"].nunique() == 6 and {"head", "tail"} <= set(stored["depth"])
+    assert stored["kind"].nunique() == 9 and {"head", "tail"} <= set(stored["depth"])
     (folder / "run/leaderboard.parquet").unlink()
     pd.testing.assert_frame_equal(
         search.leaderboard(folder / "run", test=True)[list(stored)], stored
@@ -31,10 +31,19 @@ def test_the_leaderboard_opens_and_is_rebuilt_the_same(folder):
 def test_every_model_predicts_what_it_did(folder):
     samples = pd.read_parquet(folder / "run/samples.parquet")
     predictions = pd.read_parquet(folder / "run/predictions").query("role == 'shipped'")
-    for model_id, rows in predictions.merge(samples, on="sample_id").groupby("model_id"):
+    kept = search.leaderboard(folder / "run").query("exportable")["model_id"]
+    predictions = predictions[predictions["model_id"].isin(kept)].merge(samples, on="sample_id")
+    assert predictions["model_id"].nunique() == len(kept) > 20
+    for model_id, rows in predictions.groupby("model_id"):
         paths = [folder.joinpath("photos", *Path(path).parts[-2:]) for path in rows["path"]]
         found = search.predict(folder / "run", paths, model=model_id).filter(regex="^p_")
         np.testing.assert_allclose(found, np.stack(rows["probabilities"]), atol=1e-3)
+
+
+def test_it_is_still_evaluated_picked_from_and_reported(folder):
+    assert len(search.evaluate(folder / "run", folder / "photos").predictions) == 6
+    picked = search.ensemble(folder / "run", method="greedy", max_members=2)
+    assert picked["model_id"][:8] in (folder / "run/report.html").read_text()
 
 
 def test_a_newer_format_is_refused_by_name(folder):
