@@ -114,9 +114,8 @@ def _examine_storage(report: NodeReport, data: str | None, run: str | None) -> N
         if data and not (storage.is_folder(data) or storage.is_file(data)):
             report.problems.append(f"it does not see {data}; {_STORAGE_CURE}")
         if run and storage.is_file(run):
-            folder, name = storage.Folder(run.rpartition("/")[0]), f".probe-{uuid.uuid4().hex}"
-            folder.write(name, b"")
-            folder.delete(name)
+            with _token_in(run.rpartition("/")[0]):
+                pass  # it can write there too
         elif run:
             report.problems.append(f"it does not share {run.rpartition('/')[0]}; {_STORAGE_CURE}")
     except PodiumError as error:
