@@ -27,9 +27,9 @@ def read_and_pack(
 ) -> Samples:
     display.phase("read")
     listing = list_data(locate_sources(sources), options, storage)
-    old = earlier and Earlier(
-        earlier.read_table("samples"), from_bytes(earlier.files.read(SIGNATURES))
-    )
+    old = None
+    if earlier:
+        old = Earlier(earlier.read_table("samples"), from_bytes(earlier.files.read(SIGNATURES)))
     samples = read_samples(listing, options, site, seed, old)
     counts = ", ".join(f"{samples.count(split):,} {split}" for split in SPLITS)
     display.note(f"{len(samples.table):,} images in {len(samples.classes)} classes: {counts}.")

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.grad import conv2d_weight
 
 from ..models import taps
 from ..models.features import Features
@@ -106,9 +107,7 @@ class _Depthwise(torch.autograd.Function):
                 slope.to(dtype), like, weight.to(dtype), *layout
             )[0]
         if max(height, width) <= 3:
-            of_weight = nn.grad.conv2d_weight(
-                x, weight.shape, slope, stride, padding, groups=channels
-            )
+            of_weight = conv2d_weight(x, weight.shape, slope, stride, padding, groups=channels)
         else:
             # Each photo's share is a forward convolution of its input with its slope.
             joined = x.reshape(1, -1, *x.shape[2:]).contiguous(memory_format=torch.channels_last)
