@@ -18,7 +18,7 @@ from benchmarks.peers.quality import Contest
 from benchmarks.peers.systems import Systems
 
 SETS = ("cocoa", "beans", "apple")
-CHORES = {"ablation": chores.ablation, "bag": chores.bag, "predict": chores.predict}
+CHORES = {f.__name__: f for f in (chores.ablation, chores.bag, chores.predict, chores.overhead)}
 PARTS = (*SETS, "to-the-end", "full", *CHORES)
 
 

@@ -1,4 +1,4 @@
-"""The same job for Podium and for a peer. Each gives a line with the ratio of their times."""
+"""Fixed jobs, most of them for Podium and for a peer. Each gives a line with its figure."""
 
 import time
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 from benchmarks.peers import recipe
 from benchmarks.peers.plain import BACKBONE
 from benchmarks.peers.systems import Systems, timed
+from podium import search
 from tests.commands import NO_MEMBERS, PODIUM, sets
 
 _ONE_MODEL = [f"backbone={BACKBONE}", "image_size=224", "ensembles.boosting=0"]
@@ -48,3 +49,12 @@ def predict(systems: Systems, data: Path, folder: Path) -> str:
     _, ours = timed(PODIUM, "predict", folder / "run", photos, "--to", folder / "ours.csv")
     _, theirs = timed(*gluon, "predict", photos, folder)
     return _line("Predicting the apple folder", ours, theirs, 2)
+
+
+def overhead(systems: Systems, data: Path, folder: Path) -> str:
+    """By the records, which count decoding and the last predictions as overhead too."""
+    _, wall = timed(PODIUM, "sweep", data / "cocoa.csv", "--time", "10m", "--out", folder / "run")
+    trained = "from leaderboard where kind in ('single', 'member')"
+    busy = search.query(f"select sum(feature_seconds + fit_seconds) {trained}", folder / "run")
+    share = 1 - busy.iloc[0, 0] / (wall * recipe.CORES)
+    return f"A ten-minute sweep: {share:.1%} of core time is not features or training (target: 15%)"
