@@ -1,6 +1,6 @@
 """Time and memory of reading data: many small images, a repeated check, and large photos.
 
-python -m benchmarks.intake [--counts 10000 100000] [--large 24]
+python -m benchmarks.intake [--counts 10000 100000] [--large 96]
 """
 
 import argparse
@@ -86,8 +86,10 @@ def pack(folder: str, side: int) -> float:
     from podium.search.sites.local import LocalSite
     from podium.search.terminal.display import Display
     from podium.spaces.loader import load_space
+    from podium.trainables.allocator import keep_freed_memory
     from podium.trainables.data.options import DataOptions
 
+    keep_freed_memory()  # as the command does
     display = Display(Clock(Budget.of(None, 1), 0, 0), quiet=True)
     site = LocalSite(None, load_space("auto", [f"image_size={side}", "crop=center"]), None, display)
     started = time.perf_counter()
@@ -144,14 +146,14 @@ def large(scratch: Path, count: int) -> None:
     ours, theirs = np.median(rounds, axis=0)
     print(
         f"{count} photos of 18 megapixels and {megabytes:.1f} MB, on {CORES} cores, median of 3\n"
-        f"  packing {ours:.2f} s, ImageFolder {theirs:.2f} s: {theirs / ours:.1f}x faster"
+        f"  packing {ours:.2f} s, ImageFolder {theirs:.2f} s: {theirs / ours:.2f}x faster"
     )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--counts", type=int, nargs="*", default=[10_000, 100_000])
-    parser.add_argument("--large", type=int, default=24, help="0 skips the large photos")
+    parser.add_argument("--large", type=int, default=96, help="0 skips the large photos")
     asked = parser.parse_args()
     times = []
     for count in asked.counts:

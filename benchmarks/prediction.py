@@ -47,7 +47,7 @@ HEADS = [
 ]
 
 
-def model_of(name: str, count: int, fold: bool = True) -> Model:
+def model_of(name: str, count: int) -> Model:
     device = default_device()
     sizes = {"pack_size": 224, "image_size": 224, "crop": "center"}
     trunk = Trunk(backbone=name, weights="", precision=fastest_precision(device), **sizes)
@@ -56,8 +56,7 @@ def model_of(name: str, count: int, fold: bool = True) -> Model:
     singles = [Single(place, 1.0) for place in range(count)]
     joined = Ensemble(Greedy(), {"weights": np.full(count, 1 / count)}, singles, 1.0)
     predictor = Predictor([blank.backbone], networks, joined if count > 1 else singles[0])
-    if fold:
-        fold_batch_norms(predictor)
+    fold_batch_norms(predictor)
     return Model(CLASSES, Record(model_id="", kind="greedy", status="complete", seed=0), predictor)
 
 
@@ -75,7 +74,7 @@ def best_seconds(works: Mapping[str, Callable[[], object]], rounds: int) -> dict
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--backbones", nargs="+", default=["resnet18", "mobilenetv3_large_100"])
-    parser.add_argument("--photos", type=int, default=32)
+    parser.add_argument("--photos", type=int, default=256)
     arguments = parser.parse_args()
     keep_freed_memory()
     device, rng = default_device(), np.random.default_rng(0)
@@ -86,12 +85,10 @@ def main() -> None:
             coarse.resize((500, 500)).save(Path(folder, f"{number}.jpg"), quality=90)
         for name in arguments.backbones:
             models = {"one": model_of(name, 1), "ten": model_of(name, 10)}
-            models["unfolded"] = model_of(name, 1, fold=False)
             took = best_seconds({k: partial(m.predict, folder) for k, m in models.items()}, 5)
             print(
                 f"{name}: one head {arguments.photos / took['one']:.0f} photos/s; ten heads take "
-                f"{took['ten'] / took['one']:.2f}x its time (target: at most 1.2x); "
-                f"with batch norms unfolded it takes {took['unfolded'] / took['one']:.2f}x"
+                f"{took['ten'] / took['one']:.2f}x its time (target: at most 1.2x)"
             )
 
 

@@ -41,6 +41,7 @@ class Features:
 
     @grid.setter
     def grid(self, grid: Tensor) -> None:
+        """Must come before any pooling is read."""
         self._known[taps.MAP] = self.backbone.from_grid(grid, like=self[taps.MAP])
 
 

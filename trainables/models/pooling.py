@@ -12,14 +12,14 @@ class NativePooling(nn.Module):
         return features.backbone.native_pool(features[taps.MAP]).float()
 
 
-class MultiPooling(NativePooling):
+class MultiPooling(nn.Module):
     """The native vector, beside the averages of the last map and of the map at the cut.
 
     Earlier layers keep colour and texture that the last one has learnt to ignore.
     """
 
     def forward(self, features: Features) -> Tensor:
-        parts = [super().forward(features), features.grid.mean(dim=(2, 3))]
+        parts = [features[taps.pooled("native")], features[taps.pooled("avg")]]
         if features.backbone.can_cut:
             parts.append(features[taps.CUT_MEAN])
         return torch.cat(parts, dim=1)
