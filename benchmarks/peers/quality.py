@@ -11,6 +11,7 @@ from torch.backends.cpu import get_cpu_capability
 
 from benchmarks.peers.systems import LIMITED, PEERS, Systems
 from podium.trainables.devices import default_device, device_name
+from podium.trainables.statistics import group_draws
 
 LIMIT = 300
 # The values of `--time` at which Podium is asked whether it has caught a peer up.
@@ -48,9 +49,9 @@ class Contest:
 
     def _errors(self, ours: pd.Series, theirs: pd.Series) -> str:
         """With a 95% interval, from a paired bootstrap over test groups."""
-        mine, other = (np.bincount(self._groups, each["wrong"]) for each in (ours, theirs))
-        draws = np.random.default_rng(0).integers(len(mine), size=(2000, len(mine)))
-        ratios = mine[draws].sum(axis=1) / np.maximum(other[draws].sum(axis=1), 1e-9)
+        mine, other = ours["wrong"], theirs["wrong"]
+        draws = np.array(list(group_draws(self._groups, seed=0, draws=2000)))
+        ratios = draws @ mine / np.maximum(draws @ other, 1e-9)
         low, high = np.quantile(ratios, [0.025, 0.975])
         return (
             f"{ours.name} makes {mine.sum():.1f} errors in {ours['seconds']:.0f} s, and "
