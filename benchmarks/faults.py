@@ -18,6 +18,7 @@ from pathlib import Path
 import pandas as pd
 import psutil
 import safetensors.numpy
+from PIL import Image
 
 from podium.search.runs.record import Record
 from tests.cluster.testbed import Testbed, wait_for, why_not
@@ -115,6 +116,7 @@ def unreadable(run: Path) -> list[Path]:
         ".parquet": pd.read_parquet,
         ".safetensors": safetensors.numpy.load_file,
         ".json": lambda path: json.loads(path.read_text()),
+        ".jpg": lambda path: Image.open(path).load(),
     }
     bad = []
     for path in run.rglob("*.*"):
