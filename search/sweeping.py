@@ -72,8 +72,8 @@ def search_and_combine(stages: "Stages") -> None:
 
 def conduct(request: Request, work: Callable[["Stages"], None], wishes: Wishes) -> SweepResult:
     """All that comes before and after the `work` of a sweep or an ablation."""
+    request = opening.checked(request)
     run, earlier = request.run, request.earlier
-    opening.check_request(request)
     progress = Progress.of(run)
     clock = Clock(request.budget, request.started, progress.seconds)
     is_spent = progress.has_spent(request.budget) and not wishes.is_experiment

@@ -19,7 +19,7 @@ from ..trainables.devices import default_device
 from ..trainables.metrics import calibrated, fit_temperature, scores
 from ..trainables.models.network import Network
 from ..trainables.models.profiling import frozen_costs, own_cost, profile
-from ..trainables.training.evaluation import logits_of, standardize
+from ..trainables.training.evaluation import logits_of, start_head
 from ..trainables.training.feeds import Feed
 from ..trainables.training.loop import Examples, Fit
 from ..trainables.training.team import SOLO, Team
@@ -76,8 +76,8 @@ class Worker:
             fit.resume(load(checkpoint))
         elif job.parent:
             network.restore(load(self.run.weights(job.parent)), partial=True)
-        elif job.settings.standardize:
-            standardize(network, feed, train.samples)
+        else:
+            start_head(network, feed, train.samples, train.labels)
         log.info(
             "Training %s %s from epoch %d, as worker %d of %d",
             *(job.kind, job.label, len(fit.history) + 1, team.rank + 1, team.size),

@@ -84,6 +84,7 @@ POOLINGS = Choices(
     {
         "native": "NativePooling",
         "multi": "MultiPooling",
+        "stages": "StagesPooling",
         "avg": "AveragePooling",
         "max": "MaxPooling",
         "min": "MinPooling",

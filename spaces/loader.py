@@ -14,6 +14,8 @@ from .plugins import Plugin, read_plugin
 from .space import Space
 
 BUILTIN = {path.stem: path for path in sorted(Path(__file__).with_name("builtin").glob("*.yaml"))}
+# What `auto` held in earlier releases.
+FORMER_DEFAULTS = [("pooling", ["multi", "native"])]
 
 Overrides = Mapping[str, Any] | Sequence[str]
 
@@ -24,6 +26,16 @@ def load_space(name_or_file: str | Path = "auto", overrides: Overrides = ()) -> 
     _load_plugins(overrides, Path.cwd(), plugins)
     parsed = _layered(_read(str(name_or_file), plugins), overrides, "--set", Path.cwd())
     return assemble(parsed, tuple(plugins.values()), str(name_or_file))
+
+
+def as_stored(space: Space, stored: Mapping[str, Any]) -> Space:
+    """A stored run keeps the defaults that it began with, so that its command still resumes it."""
+    kept = {
+        key: former
+        for key, former in FORMER_DEFAULTS
+        if stored.get(key) == former and space.domains[key] == load_space().domains[key]
+    }
+    return replace(space, domains=space.domains | parse_entries(kept, "auto"))
 
 
 def override(overrides: Overrides, key: str, value: Any) -> Overrides:

@@ -15,7 +15,7 @@ from podium.trainables.statistics import group_draws
 
 LIMIT = 300
 # The values of `--time` at which Podium is asked whether it has caught a peer up.
-LADDER = (10, 15, 20, 30, 45, 60, 120, 300)
+LADDER = (10, 15, 20, 25, 30, 45, 60, 120, 300)
 
 
 class Contest:

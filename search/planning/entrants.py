@@ -29,7 +29,7 @@ CONVNEXT = "convnext_tiny.fb_in22k"
 DINO_SMALL = "vit_small_patch14_dinov2.lvd142m"
 DINO_BASE = "vit_base_patch14_dinov2.lvd142m"
 # Time per pixel on a CPU, to judge a backbone by before its weights are downloaded.
-RELATIVE_COST = {MOBILENET: 1, EFFICIENTNET: 2, CONVNEXT: 10, DINO_SMALL: 12, DINO_BASE: 42}
+RELATIVE_COST = {MOBILENET: 1, EFFICIENTNET: 2, CONVNEXT: 6, DINO_SMALL: 8, DINO_BASE: 28}
 # What `backbone: auto` buys, in order of gain for the time. A step that is too dear is passed
 # over, and a larger size takes the place of a smaller one.
 LADDER = (
@@ -41,6 +41,8 @@ LADDER = (
     (EFFICIENTNET, 224),
     (DINO_BASE, 224),
 )
+# Where one of these fits only without MobileNet, it takes its place: alone it scores better.
+STRONGER = (CONVNEXT, DINO_SMALL)
 
 
 @dataclass(frozen=True)
@@ -183,10 +185,12 @@ class Scout:
             if name in chosen and size <= chosen[name].image_size:
                 continue
             left = seconds - sum(self.race_seconds(e) for e in chosen.values() if e.name != name)
-            left = max(left, 0)
+            may_displace = name in STRONGER and list(chosen) == [MOBILENET]
+            may_displace &= not self._wishes.leads
+            room = max(seconds if may_displace else left, 0)
             # A guess is rough, so only one that is far past the limits spares a download.
             guess = self._guess(name, size, chosen) if chosen else None
-            if guess and (self.race_seconds(guess) > left or self._load(guess) > 2):
+            if guess and (self.race_seconds(guess) > room or self._load(guess) > 2):
                 continue
             try:
                 known = chosen.get(name) or self._measure(name, AUTO_SIZE if not chosen else size)
@@ -194,9 +198,11 @@ class Scout:
                 self._note(f"Skipping a default backbone: {error}.")
                 continue
             entrant = replace(known, image_size=size)
-            fits = self.race_seconds(entrant) <= left and self._load(entrant) <= 1
+            fits = self.race_seconds(entrant) <= room and self._load(entrant) <= 1
             is_lead = (name, size) == ladder[0] != LADDER[0]
             if fits or (needs_one and not chosen and not (is_lead and self._wishes.leads)):
+                if may_displace and self.race_seconds(entrant) > left:
+                    chosen.clear()
                 chosen[name] = entrant
         return {name: self._remeasured(entrant) for name, entrant in chosen.items()}
 

@@ -15,7 +15,7 @@ from ...spaces.settings import DEPTHS, Depth, Precision, Settings
 from ...spaces.space import Space
 from ...trainables.data.corpus import Corpus
 from ...trainables.ensembles.method import FOLDS, is_trained
-from ...trainables.models.taps import CUT, taps_for
+from ...trainables.models.taps import taps_for
 from ...trainables.models.trunk import Profile, Trunk
 from ..job import Job
 from ..runs.ledger import Ledger
@@ -259,7 +259,8 @@ def _equip(plan: Plan, entrant: Entrant, capacity: float, after_race: float) -> 
         # Maps at the cut are large, and worth their disk only if a trial will get to use them.
         epochs = 2 * plan.first(entrant, "tail").epoch_seconds
         if entrant.depths[0] == "tail" or epochs < after_race / plan.slots.count:
-            keep.add(CUT)
+            for pooling in space.extremes("pooling"):
+                keep.update(taps_for("tail", "none", pooling, can_cut=True))
     views = int(min(MOST_VIEWS, 1 + extra_views))
     # More views are paid for only by a backbone that gets through the race.
     is_raced = len(plan.entrants) > 1 and entrant.depths[0] == "head"

@@ -2,11 +2,13 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 from ...cluster.storage import is_file, is_folder
 from ...spaces.errors import InputError, PodiumError
+from ...spaces.loader import as_stored
 from ...spaces.space import Space
 from ...trainables.data.copies.strengths import strengths, to_bytes
 from ...trainables.data.samples import Samples
@@ -24,13 +26,13 @@ _LIBRARIES = ("ray", "optuna", "torch", "timm", "numpy", "pillow")
 _ADVICE = "give another --out, or delete that folder to start again"
 
 
-def check_request(request: "Request") -> None:
+def checked(request: "Request") -> "Request":
     """Refuse a folder that holds anything but this sweep, before any work is done."""
     run, space, seed = request.run, request.space, request.seed
     if not run.is_started:
         if is_file(run.files.root) or _holds_other_files(run):
             raise InputError(f'"{run.name}" exists and is not a Podium run; give another --out')
-        return
+        return request
     manifest = run.manifest()
     if manifest.command != request.command:
         raise InputError(f'"{run.name}" was made by `podium {manifest.command}`; {_ADVICE}')
@@ -38,6 +40,7 @@ def check_request(request: "Request") -> None:
         raise InputError(f'"{run.name}" was swept with other code in its plug-ins; {_ADVICE}')
     if manifest.seed != seed:
         raise InputError(f'"{run.name}" was swept with --seed {manifest.seed}; {_ADVICE}')
+    space = as_stored(space, manifest.space)
     asked = _comparable(space.to_yaml())
     for key, stored in _comparable(manifest.space).items():
         if asked.get(key) != stored:
@@ -45,6 +48,7 @@ def check_request(request: "Request") -> None:
                 f'"{run.name}" was swept with another space ({key}: {stored}, '
                 f"not {asked.get(key)}); {_ADVICE}"
             )
+    return replace(request, space=space)
 
 
 def _plugins(space: Space) -> dict[str, str]:

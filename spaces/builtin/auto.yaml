@@ -8,7 +8,7 @@ crop: center
 augmentation: zoom
 views: auto
 
-pooling: [multi, native]
+pooling: [stages, multi, native]
 standardize: true
 dense_width: [256, 512, 0]
 activation: gelu

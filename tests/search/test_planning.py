@@ -67,6 +67,15 @@ def test_the_ladder_is_climbed_as_far_as_time_allows(scout):
     assert [entrant.profile.image_size for entrant in everything] == [224] * 3
 
 
+def test_a_stronger_backbone_displaces_the_first_if_only_one_fits(scout, monkeypatch):
+    monkeypatch.setattr(entrants, "MOBILENET", "test_resnet")
+    monkeypatch.setattr(entrants, "STRONGER", ("test_vit4",))
+    seconds = {"test_resnet": 2, "test_vit4": 5, "test_vit": 50}
+    monkeypatch.setattr(Scout, "race_seconds", lambda _, entrant: seconds[entrant.name])
+    chosen = [list(sizes(scout().choose(capacity, 1, 5))) for capacity in (4, 6, 8)]
+    assert chosen == [["test_resnet"], ["test_vit4"], ["test_resnet", "test_vit4"]]
+
+
 def test_limits_and_an_earlier_run_steer_the_ladder(scout):
     small = scout(limits=Limits(max_size_mb=2.2)).choose(math.inf, 1, 5)
     assert list(sizes(small)) == ["test_resnet", "test_vit"]

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 from podium import search
-from podium.search.runs.folder import FORMAT_VERSION
+from podium.search.runs.folder import FORMAT_VERSION, RunFolder
+from podium.spaces.loader import as_stored, load_space
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -44,6 +45,12 @@ def test_it_is_still_evaluated_picked_from_and_reported(folder):
     assert len(search.evaluate(folder / "run", folder / "photos").predictions) == 6
     picked = search.ensemble(folder / "run", method="greedy", max_members=2)
     assert picked["model_id"][:8] in (folder / "run/report.html").read_text()
+
+
+def test_it_keeps_the_defaults_that_it_began_with(folder):
+    stored = RunFolder(folder / "run").manifest().space
+    assert as_stored(load_space(), stored).to_yaml()["pooling"] == stored["pooling"]
+    assert as_stored(load_space("auto", ["pooling=max"]), stored).extremes("pooling") == ["max"]
 
 
 def test_a_newer_format_is_refused_by_name(folder):

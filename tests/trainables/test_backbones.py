@@ -71,7 +71,7 @@ def test_contract(name, size, device):
             backbone=name,
             depth=depth,
             attention="lgf-cbam",
-            pooling="multi",
+            pooling="stages",
             update_batch_norm=True,
             lr=1e-5,
         )

@@ -16,7 +16,7 @@ from podium.spaces.settings import Settings
 from podium.trainables.data.cache import Cache
 from podium.trainables.data.packing import Packer
 from podium.trainables.metrics import calibrated, fit_temperature, log_loss
-from podium.trainables.training.evaluation import Diverged, logits_of, standardize
+from podium.trainables.training.evaluation import Diverged, logits_of, start_head
 from podium.trainables.training.feeds import CachedFeed, LiveFeed
 from podium.trainables.training.loop import Examples, Fit
 from podium.trainables.training.team import SOLO, Team
@@ -32,6 +32,7 @@ class Rig:
             "epochs": 3,
             "views": 3,
             "batch_size": 16,
+            "standardize": True,
         }
         self.settings = Settings(**base | settings)
         self.corpus = plan.corpus
@@ -49,8 +50,8 @@ class Rig:
         self.network = self.bench.network(self.settings, self.trunk, 0)
         self.feed = (self.bench.live_feed if live else self.bench.feed)(self.network, self.trunk)
         train, val = self.corpus.train if train is None else train, self.corpus.val
-        standardize(self.network, self.feed, train)
         labels = self.corpus.labels
+        start_head(self.network, self.feed, train, labels[train])
         self.training = Fit(
             self.network,
             self.feed,
@@ -68,6 +69,7 @@ class Rig:
         {"pooling": "multi", "dense_width": 8, "dropout": 0.3, "batch_norm": True},
         {"attention": "cbam", "pooling": "multi", "augmentation": "strong"},
         {"depth": "tail", "update_batch_norm": True, "augmentation": "mild"},
+        {"depth": "tail", "pooling": "stages"},
     ],
 )
 @pytest.mark.parametrize("backbone", ["test_resnet", "test_vit"])
@@ -92,6 +94,14 @@ def test_features_too_large_for_memory_or_for_the_cache_give_the_same_model(prep
     rig = Rig(prepared, depth="tail", optimizer="sgd")
     torch.testing.assert_close(rig.fit(), expected, rtol=1e-3, atol=1e-5)
     assert isinstance(rig.feed, LiveFeed)
+
+
+@pytest.mark.parametrize("depth", ["tail", "full"])
+def test_a_deep_model_classifies_before_its_first_step(prepare, depth, device):
+    rig = Rig(prepare(), device, depth=depth, pooling="stages")
+    rig.begin()
+    predicted = logits_of(rig.network, rig.feed, rig.corpus.val).argmax(axis=1)
+    assert (predicted == rig.corpus.labels[rig.corpus.val]).mean() > 0.6
 
 
 def test_the_trunk_runs_once_per_photo_and_view(prepare):

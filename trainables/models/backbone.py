@@ -1,8 +1,10 @@
 """A timm model behind one interface: two halves, a feature map and its own pooling."""
 
 import math
+from collections import deque
 from copy import deepcopy
 from functools import reduce
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -50,8 +52,12 @@ def create_model(name: str, weights: Path | None, image_size: int | None = None)
     ).eval()
 
 
+def _take(x: Tensor, step: Step) -> Tensor:
+    return step(x)
+
+
 def _run(steps: list[Step], x: Tensor) -> Tensor:
-    return reduce(lambda value, step: step(value), steps, x)
+    return reduce(_take, steps, x)
 
 
 class Backbone(nn.Module):
@@ -119,7 +125,14 @@ class Backbone(nn.Module):
         return ((images - self.mean) / self.deviation).contiguous(memory_format=torch.channels_last)
 
     def lower(self, x: Tensor) -> Tensor:
-        return self._mixed(self._halves()[0], x)
+        return self.lower_stages(x)[-1]
+
+    def lower_stages(self, x: Tensor) -> list[Tensor]:
+        """The outputs of the lower half's last four steps, of which the last is the cut."""
+        with autocast(self.device, self.trunk.precision):
+            outputs = accumulate(self._halves()[0], _take, initial=x.float())
+            *earlier, cut = deque(outputs, maxlen=4)
+        return [*earlier, cut.to(DTYPES[self.trunk.precision])]
 
     def upper(self, x: Tensor) -> Tensor:
         return self._mixed(self._halves()[1], x)

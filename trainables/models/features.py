@@ -1,6 +1,7 @@
 """A batch's values at each tap of a backbone, each computed at most once, when first read."""
 
 from collections.abc import Mapping
+from functools import cached_property
 
 import torch
 import torch.nn.functional as F
@@ -23,13 +24,19 @@ class Features:
 
     def _compute(self, tap: str) -> Tensor:
         if tap == taps.CUT:
-            return self.backbone.lower(self[taps.INPUT])
+            return self._stages[-1]
+        if tap == taps.MOMENTS:
+            return torch.cat([_moments(self.backbone.to_grid(raw)) for raw in self._stages], dim=1)
         if tap == taps.MAP:
             return self.backbone.upper(self[taps.CUT])
         if tap == taps.CUT_MEAN:
             return self.backbone.to_grid(self[taps.CUT]).mean(dim=(2, 3))
         poolings = {taps.pooled(name): name for name in POOLINGS}
         return POOLINGS.load(poolings[tap])().eval()(self)
+
+    @cached_property
+    def _stages(self) -> list[Tensor]:
+        return self.backbone.lower_stages(self[taps.INPUT])
 
     def select(self, wanted: tuple[str, ...]) -> dict[str, Tensor]:
         return {tap: self[tap] for tap in wanted}
@@ -43,6 +50,13 @@ class Features:
     def grid(self, grid: Tensor) -> None:
         """Must come before any pooling is read."""
         self._known[taps.MAP] = self.backbone.from_grid(grid, like=self[taps.MAP])
+
+
+def _moments(grid: Tensor) -> Tensor:
+    """Each channel's mean and deviation. `std` is slower, and has no gradient on a flat map."""
+    mean = grid.mean(dim=(2, 3), keepdim=True)
+    variance = (grid - mean).square().mean(dim=(2, 3))
+    return torch.cat([mean.flatten(1), (variance + 1e-6).sqrt()], dim=1)
 
 
 def to_images(pixels: Tensor, side: int) -> Tensor:

@@ -15,6 +15,8 @@ from .features import Features
 from .stages import attend_to_stages
 
 Batch = Mapping[str, Tensor]
+# What a probe aims to give the right class above the others.
+PROBE_LOGIT = 5.0
 
 
 class Head(nn.Module):
@@ -40,7 +42,6 @@ class Head(nn.Module):
         if settings.batch_norm:
             self.hidden.append(nn.BatchNorm1d(width))
         self.classifier = nn.Linear(width, classes)
-        # Starting from no opinion spares a pretrained backbone a random head's first gradients.
         nn.init.zeros_(self.classifier.weight)
         nn.init.zeros_(self.classifier.bias)
 
@@ -50,8 +51,24 @@ class Head(nn.Module):
         # The floor keeps a feature that hardly varies from being blown up into noise.
         self.scale.copy_((variance + 0.01 * variance.median() + 1e-12).rsqrt())
 
+    @torch.no_grad()
+    def probe(self, vectors: Tensor, labels: Tensor) -> None:
+        """Set the classifier by ridge regression, so that the first gradients are of use."""
+        x = self._encoded(vectors).double()
+        y = PROBE_LOGIT * nn.functional.one_hot(labels, self.classifier.out_features).double()
+        centred = x - x.mean(dim=0)
+        gram = centred @ centred.T
+        # The second term keeps features that hardly vary from getting huge weights.
+        gram.diagonal().add_(gram.diagonal().mean() + 0.01 * x.square().sum(dim=1).mean() + 1e-6)
+        weight = torch.linalg.solve_ex(gram, y - y.mean(dim=0)).result.T @ centred
+        self.classifier.weight.copy_(weight)
+        self.classifier.bias.copy_(y.mean(dim=0) - weight @ x.mean(dim=0))
+
+    def _encoded(self, vectors: Tensor) -> Tensor:
+        return self.hidden((vectors - self.shift) * self.scale)
+
     def forward(self, vectors: Tensor) -> Tensor:
-        return self.classifier(self.hidden((vectors - self.shift) * self.scale))
+        return self.classifier(self._encoded(vectors))
 
 
 class Network(nn.Module):

@@ -18,11 +18,19 @@ class MultiPooling(nn.Module):
     Earlier layers keep colour and texture that the last one has learnt to ignore.
     """
 
+    early = taps.EARLY["multi"]
+
     def forward(self, features: Features) -> Tensor:
         parts = [features[taps.pooled("native")], features[taps.pooled("avg")]]
         if features.backbone.can_cut:
-            parts.append(features[taps.CUT_MEAN])
+            parts.append(features[self.early])
         return torch.cat(parts, dim=1)
+
+
+class StagesPooling(MultiPooling):
+    """The same from more stages, with deviations, which tell a spotted leaf from an even one."""
+
+    early = taps.EARLY["stages"]
 
 
 class PositionPooling(nn.Module):

@@ -113,7 +113,7 @@ def profile(backbone: Backbone, for_training: bool = False) -> Profile:
     lower = {id(tensor): tensor for tensor in backbone.lower_tensors()}
     upper = [t for t in backbone.model.state_dict(keep_vars=True).values() if id(t) not in lower]
     blank = blank_features(backbone)
-    names = [taps.CUT, taps.CUT_MEAN, taps.MAP, *map(taps.pooled, POOLINGS)]
+    names = [taps.CUT, *taps.EARLY.values(), taps.MAP, *map(taps.pooled, POOLINGS)]
     kept = _kept_bytes(backbone) if for_training else (0, 0)
     return Profile(
         image_size=backbone.trunk.image_size,

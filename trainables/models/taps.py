@@ -5,10 +5,13 @@ from ...spaces.settings import Depth
 INPUT = "input"  # the normalised photo
 CUT = "cut"  # the lower half's output
 CUT_MEAN = "cut-mean"  # its average over space
+MOMENTS = "moments"  # the means and deviations over space of the last maps up to the cut
 MAP = "map"  # the last feature map
 
 # Pooling that cannot be done ahead, or that would save no space.
 _NEEDS_MAP = ("stochastic", "flatten")
+# What a pooling reads of the lower half.
+EARLY = {"multi": CUT_MEAN, "stages": MOMENTS}
 
 
 def pooled(pooling: str) -> str:
@@ -20,7 +23,7 @@ def taps_for(depth: Depth, attention: str, pooling: str, can_cut: bool) -> tuple
     if depth == "full":
         return (INPUT,)
     if depth == "tail":
-        return (CUT,)
+        return (CUT, MOMENTS) if pooling == "stages" else (CUT,)
     if attention == "none" and pooling not in _NEEDS_MAP:
         return (pooled(pooling),)
-    return (MAP, CUT_MEAN) if pooling == "multi" and can_cut else (MAP,)
+    return (MAP, EARLY[pooling]) if pooling in EARLY and can_cut else (MAP,)

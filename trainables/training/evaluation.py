@@ -1,4 +1,4 @@
-"""Run a network over unaugmented samples."""
+"""Run a network over unaugmented samples, to score it or to start its head."""
 
 from collections.abc import Callable
 
@@ -33,7 +33,16 @@ def logits_of(network: Network, feed: Feed, samples: np.ndarray) -> np.ndarray:
     return logits.cpu().numpy()
 
 
-def standardize(network: Network, feed: Feed, samples: np.ndarray) -> None:
-    """Set the head's input scale from some of the training samples."""
-    some = np.unique(samples)[: 2048 if network.tuned is None else 128]
-    network.head.standardize(_outputs(network, network.vectors, feed, some))
+def start_head(network: Network, feed: Feed, samples: np.ndarray, labels: np.ndarray) -> None:
+    """Fit a new head's input scale, and its classifier too if the backbone is to train."""
+    settings = network.settings
+    # Batch normalisation would change the classifier's input as soon as training began.
+    probes = network.tuned is not None and not settings.batch_norm
+    if not (probes or settings.standardize):
+        return
+    some = np.unique(samples, return_index=True)[1][: 2048 if network.tuned is None else 192]
+    vectors = _outputs(network, network.vectors, feed, samples[some])
+    if settings.standardize:
+        network.head.standardize(vectors)
+    if probes:
+        network.head.probe(vectors, torch.from_numpy(labels[some]).long().to(vectors.device))
