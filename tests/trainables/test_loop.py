@@ -127,9 +127,13 @@ def test_every_depth_learns_in_every_precision(prepare, depth, precision, device
         lr=1e-2 if depth == "head" else 1e-3,
         epochs=4,
     )
-    rig.fit()
-    assert max(epoch.val_accuracy for epoch in rig.history) > 0.6
-    assert rig.history[-1].train_loss < rig.history[0].train_loss
+    training = rig.begin()
+    # A fitted classifier would pass without a single step.
+    for parameter in rig.network.head.classifier.parameters():
+        torch.nn.init.zeros_(parameter)
+    history = list(training)
+    assert max(epoch.val_accuracy for epoch in history) > 0.6
+    assert history[-1].train_loss < history[0].train_loss
 
 
 def test_every_optimizer_and_balance_learns(prepare, device):
