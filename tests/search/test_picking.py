@@ -96,9 +96,9 @@ def test_no_cap_drops_a_member_and_a_dropped_row_says_so(run, swept, table):
 
 
 def test_the_cap_holds_while_a_sweep_runs(prepare):
-    prepared = prepare(
-        "dense_width=512", "epochs=2", "search.pruning=false", "search.weights_gb=0.004"
-    )
+    # Heads this narrow leave room under the cap for the models that cannot be dropped.
+    heads = ["dense_width=512", "pooling=[multi, native]"]
+    prepared = prepare(*heads, "epochs=2", "search.pruning=false", "search.weights_gb=0.004")
     sizes = []
 
     def measure():
