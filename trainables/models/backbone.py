@@ -124,9 +124,6 @@ class Backbone(nn.Module):
     def normalise(self, images: Tensor) -> Tensor:
         return ((images - self.mean) / self.deviation).contiguous(memory_format=torch.channels_last)
 
-    def lower(self, x: Tensor) -> Tensor:
-        return self.lower_stages(x)[-1]
-
     def lower_stages(self, x: Tensor) -> list[Tensor]:
         """The outputs of the lower half's last four steps, of which the last is the cut."""
         with autocast(self.device, self.trunk.precision):

@@ -53,7 +53,7 @@ class Features:
 
 
 def _moments(grid: Tensor) -> Tensor:
-    """Each channel's mean and deviation. `std` is slower, and has no gradient on a flat map."""
+    """Each channel's mean and deviation. The small term keeps a flat map's gradient finite."""
     mean = grid.mean(dim=(2, 3), keepdim=True)
     variance = (grid - mean).square().mean(dim=(2, 3))
     return torch.cat([mean.flatten(1), (variance + 1e-6).sqrt()], dim=1)

@@ -101,7 +101,7 @@ def profile(backbone: Backbone, for_training: bool = False) -> Profile:
         features = blank_features(backbone, count)
         features[taps.MAP]  # the first pass at a shape pays for choosing kernels
         return (
-            seconds_of(lambda: backbone.lower(features[taps.INPUT]), device) / count,
+            seconds_of(lambda: backbone.lower_stages(features[taps.INPUT]), device) / count,
             seconds_of(lambda: backbone.native_pool(backbone.upper(features[taps.CUT])), device)
             / count,
         )
