@@ -1,7 +1,6 @@
 """Choose the backbones that enter the race, and the image size that each can afford."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,32 +16,11 @@ from ...trainables.models.weights import WeightsUnavailable
 from ..runs.record import Record
 from .estimates import Estimate, slowdown
 from .finding import WeightsFinder
+from .ladder import LADDER, MOBILENET, RELATIVE_COST, SIZES, STRONGER, UNKNOWN_COST, Step
 from .wishes import Wishes
-
-SIZES = (AUTO_SIZE, 160, 128, 96, 64)
 
 # Of a limit on latency or size, the share that a backbone may take.
 ROOM_FOR_HEAD = 0.95
-MOBILENET = "mobilenetv3_large_100.ra_in1k"
-EFFICIENTNET = "efficientnet_b0.ra_in1k"
-CONVNEXT = "convnext_tiny.fb_in22k"
-DINO_SMALL = "vit_small_patch14_dinov2.lvd142m"
-DINO_BASE = "vit_base_patch14_dinov2.lvd142m"
-# Time per pixel on a CPU, to judge a backbone by before its weights are downloaded.
-RELATIVE_COST = {MOBILENET: 1, EFFICIENTNET: 2, CONVNEXT: 6, DINO_SMALL: 8, DINO_BASE: 28}
-# What `backbone: auto` buys, in order of gain for the time. A step that is too dear is passed
-# over, and a larger size takes the place of a smaller one.
-LADDER = (
-    *((MOBILENET, size) for size in reversed(SIZES)),
-    (CONVNEXT, 160),
-    (DINO_SMALL, 154),
-    (CONVNEXT, 224),
-    (DINO_SMALL, 224),
-    (EFFICIENTNET, 224),
-    (DINO_BASE, 224),
-)
-# Where one of these fits only without MobileNet, it takes its place: alone it scores better.
-STRONGER = (CONVNEXT, DINO_SMALL)
 
 
 @dataclass(frozen=True)
@@ -102,11 +80,8 @@ class Scout:
         chosen = {entrant.name: entrant for entrant in self._shrunk(named, 0.9 * capacity)}
         if AUTO in names and not (chosen and self._wishes.one_backbone):
             left = race_share * capacity - sum(map(self.race_seconds, chosen.values()))
-            leads = [lead for lead in self._wishes.leads[:1] if lead.weights == "hub"]
-            steps = [*((lead.backbone, min(lead.image_size, AUTO_SIZE)) for lead in leads), *LADDER]
-            ladder = [step for step in steps if step[0] not in chosen]
             most = 1 if self._wishes.one_backbone else most_defaults
-            chosen |= self._climb(ladder, left, most, needs_one=not chosen)
+            chosen |= self._climb(set(chosen), left, most)
         if not chosen:
             raise PodiumError(
                 "no default backbone's weights could be downloaded. Connect to huggingface.co, or "
@@ -174,41 +149,47 @@ class Scout:
                 shrunk.append(entrant)
         return shrunk
 
-    def _climb(
-        self, ladder: list[tuple[str, int]], seconds: float, most: int, needs_one: bool
-    ) -> dict[str, Entrant]:
+    def _climb(self, named: set[str], seconds: float, most: int) -> dict[str, Entrant]:
+        """Take each step that fits: first an earlier run's best backbone, and then the ladder's."""
+        leads = [lead for lead in self._wishes.leads[:1] if lead.weights == "hub"]
+        first: list[Step] = [(lead.backbone, min(lead.image_size, AUTO_SIZE)) for lead in leads]
         chosen: dict[str, Entrant] = {}
-        unavailable = self._weights.unavailable
-        for name, size in ladder:
-            if name in unavailable or (name not in chosen and len(chosen) >= most):
-                continue
-            if name in chosen and size <= chosen[name].image_size:
+        for place, (name, size) in enumerate([*first, *LADDER]):
+            is_gain = size > chosen[name].image_size if name in chosen else len(chosen) < most
+            if not is_gain or name in named or name in self._weights.unavailable:
                 continue
             left = seconds - sum(self.race_seconds(e) for e in chosen.values() if e.name != name)
-            may_displace = name in STRONGER and list(chosen) == [MOBILENET]
-            may_displace &= not self._wishes.leads
-            room = max(seconds if may_displace else left, 0)
-            # A guess is rough, so only one that is far past the limits spares a download.
-            guess = self._guess(name, size, chosen) if chosen else None
-            if guess and (self.race_seconds(guess) > room or self._load(guess) > 2):
+            displaces = name in STRONGER and list(chosen) == [MOBILENET] and not self._wishes.leads
+            room = max(0, seconds if displaces else left)
+            if (entrant := self._candidate(name, size, chosen, room)) is None:
                 continue
-            try:
-                known = chosen.get(name) or self._measure(name, AUTO_SIZE if not chosen else size)
-            except WeightsUnavailable as error:
-                self._note(f"Skipping a default backbone: {error}.")
-                continue
-            entrant = replace(known, image_size=size)
             fits = self.race_seconds(entrant) <= room and self._load(entrant) <= 1
-            is_lead = (name, size) == ladder[0] != LADDER[0]
-            if fits or (needs_one and not chosen and not (is_lead and self._wishes.leads)):
-                if may_displace and self.race_seconds(entrant) > left:
-                    chosen.clear()
+            # A sweep needs a backbone, and the ladder starts with the cheapest.
+            if fits or (not named and not chosen and place >= len(first)):
+                if displaces and self.race_seconds(entrant) > left:
+                    del chosen[MOBILENET]
                 chosen[name] = entrant
         return {name: self._remeasured(entrant) for name, entrant in chosen.items()}
 
+    def _candidate(
+        self, name: str, size: int, chosen: dict[str, Entrant], seconds: float
+    ) -> Entrant | None:
+        """Measured, unless a guess rules it out and so spares the download."""
+        if chosen:
+            guess = self._guess(name, size, chosen)
+            # A guess at the limits is rough, so it must be far past them.
+            if self.race_seconds(guess) > seconds or self._load(guess) > 2:
+                return None
+        try:
+            known = chosen.get(name) or self._measure(name, size if chosen else AUTO_SIZE)
+        except WeightsUnavailable as error:
+            self._note(f"Skipping a default backbone: {error}.")
+            return None
+        return replace(known, image_size=size)
+
     def _guess(self, name: str, size: int, chosen: dict[str, Entrant]) -> Entrant:
         """Scale the measured backbone that is most like this one."""
-        cost = defaultdict(lambda: 5, RELATIVE_COST)
+        cost = {each: RELATIVE_COST.get(each, UNKNOWN_COST) for each in (name, *chosen)}
         like = chosen.get(name) or max(chosen.values(), key=lambda entrant: cost[entrant.name])
         factor, lower = cost[name] / cost[like.name], like.profile.lower
         scaled = {

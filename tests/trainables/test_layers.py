@@ -3,9 +3,12 @@ import pytest
 import torch
 from scipy.signal import correlate2d
 from scipy.special import expit, softmax
+from sklearn.linear_model import Ridge
 from torch import nn
 
 from podium.spaces.choices import ATTENTIONS, POOLINGS
+from podium.spaces.settings import Settings
+from podium.trainables.models.network import PROBE_LOGIT, Head
 
 X = np.random.default_rng(0).normal(size=(2, 8, 4, 3)).astype(np.float32)
 FLAT = X.reshape(2, 8, -1)
@@ -74,3 +77,14 @@ def test_attention_against_its_formulas(name):
             alpha, beta = softmax(mlp("gate", np.r_[f_ch.mean((1, 2)), f_sp.mean((1, 2))]))
             expected = alpha * f_ch + beta * f_sp
         np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_a_probe_is_ridge_regression_with_an_unpenalised_intercept():
+    rng = np.random.default_rng(0)
+    x, labels = rng.normal(1, 2, (40, 60)), rng.integers(3, size=40)
+    head = Head(Settings(backbone="any"), channels=1, width=60, classes=3).eval()
+    head.probe(torch.tensor(x, dtype=torch.float32), torch.tensor(labels))
+    strength = x.var(axis=0).sum() + 0.01 * (x**2).sum(axis=1).mean()
+    ridge = Ridge(strength).fit(x, PROBE_LOGIT * np.eye(3)[labels])
+    assert np.allclose(head.classifier.weight.detach(), ridge.coef_, atol=1e-5)
+    assert np.allclose(head.classifier.bias.detach(), ridge.intercept_, atol=1e-4)
