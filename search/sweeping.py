@@ -13,6 +13,7 @@ import pandas as pd
 
 from ..cluster.joining import joined
 from ..spaces.errors import PodiumError
+from ..trainables.allocator import freed_memory_kept
 from .intake import read_and_pack
 from .interrupts import interruptible
 from .planning.budget import Clock
@@ -82,6 +83,7 @@ def conduct(request: Request, work: Callable[["Stages"], None], wishes: Wishes) 
     wishes = wishes if wishes.is_experiment else replace(wishes, leads=leads)
 
     with ExitStack() as stack:
+        stack.enter_context(freed_memory_kept())
         interrupts = stack.enter_context(interruptible())
         display = stack.enter_context(Display(clock, request.quiet))
         claim = None

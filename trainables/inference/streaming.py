@@ -16,6 +16,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from ..allocator import freed_memory_kept
 from ..data.decoding import UnreadableImage, drafts, squares, upright
 from ..devices import in_batches
 from ..models.profiling import inference_batch_size
@@ -78,7 +79,7 @@ def predict_stream(
     if len(first) < workers:  # too few to share out, so all cores take each layer together
         yield from work(first)
         return
-    with _pool(workers, threads) as pool:
+    with freed_memory_kept(), _pool(workers, threads) as pool:
 
         def start(some: list[Item]) -> list[Future[list[tuple[Item, Outcome]]]]:
             size = max(1, math.ceil(len(some) / workers))
