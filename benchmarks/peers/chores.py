@@ -4,6 +4,7 @@ import time
 from pathlib import Path
 
 from benchmarks.peers import recipe
+from benchmarks.peers.cores import seconds_by_role
 from benchmarks.peers.plain import BACKBONE
 from benchmarks.peers.systems import Systems, timed
 from podium import search
@@ -53,8 +54,15 @@ def predict(systems: Systems, data: Path, folder: Path) -> str:
 
 def overhead(systems: Systems, data: Path, folder: Path) -> str:
     """By the records, which count decoding and the last predictions as overhead too."""
-    _, wall = timed(PODIUM, "sweep", data / "cocoa.csv", "--time", "10m", "--out", folder / "run")
+    run = folder / "run"
+    with seconds_by_role() as roles:
+        _, wall = timed(PODIUM, "sweep", data / "cocoa.csv", "--time", "10m", "--out", run)
     trained = "from leaderboard where kind in ('single', 'member')"
-    busy = search.query(f"select sum(feature_seconds + fit_seconds) {trained}", folder / "run")
-    share = 1 - busy.iloc[0, 0] / (wall * recipe.CORES)
-    return f"A ten-minute sweep: {share:.1%} of core time is not features or training (target: 15%)"
+    busy = search.query(f"select sum(feature_seconds + fit_seconds) {trained}", run).iloc[0, 0]
+    whole = wall * recipe.CORES
+    roles["idle"] = whole - roles.total()
+    shares = ", ".join(f"{role} {spent / whole:.1%}" for role, spent in roles.most_common())
+    return (
+        f"A ten-minute sweep: {1 - busy / whole:.1%} of core time is not features or training "
+        f"(target: 15%). By process: {shares}"
+    )

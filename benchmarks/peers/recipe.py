@@ -25,6 +25,7 @@ def as_folders(table: Path, root: Path) -> Path:
 
 
 def loader(root: Path, split: str, batch_size: int = 32) -> DataLoader:
+    """With no split, of all photos."""
     steps = [transforms.Resize(224), transforms.CenterCrop(224)]
     if split == "train":
         steps = [transforms.RandomResizedCrop(224, (0.5, 1)), transforms.RandomHorizontalFlip()]

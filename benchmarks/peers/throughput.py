@@ -1,10 +1,11 @@
-"""Images a second at each depth, beside the plain recipe, on a GPU if there is one. Needs no Ray.
+"""Each kind of work beside the plain recipe, on a GPU if there is one. Needs no Ray.
 
-python -m benchmarks.peers.throughput [--table TABLE] [--backbones NAME...] [--depths DEPTH...]
+python -m benchmarks.peers.throughput [--table TABLE] [--backbones NAME...] [--works WORK...]
 
-Without a table, the photos are generated and the weights are random. Both sides use every core,
-224 px, batches of 32 and frozen batch-norm statistics, and validate after each epoch. The times
-hold all decoding, and Podium's hold its features.
+`embedding` is one pass of a frozen trunk over all photos. The other works train at that depth, and
+validate after each epoch. Without a table, the photos are generated and the weights are random.
+Both sides use every core, 224 px, batches of 32 and frozen batch-norm statistics. The times hold
+all decoding, and Podium's hold its features, which its 20 trials at `head` share.
 """
 
 import argparse
@@ -16,6 +17,8 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
@@ -35,29 +38,32 @@ from podium.trainables.allocator import keep_freed_memory
 from tests.photos import scene, write_table
 
 BACKBONES = ("resnet18.a1_in1k", "resnet50.a1_in1k", "mobilenetv3_large_100.ra_in1k")
-LR, DECAY = 3e-4, 0.05
+WORKS = ("embedding", "head", "tail", "full")
+LR, DECAY, HEAD_TRIALS = 3e-4, 0.05, 20
+# Seconds, and the best validation accuracy if anything was trained.
+Outcome = tuple[float, float | None]
 
 
-def plain(
-    table: Path, folder: Path, name: str, depth: str, epochs: int, real: bool
-) -> tuple[float, float]:
+def plain(table: Path, folder: Path, name: str, work: str, epochs: int, real: bool) -> Outcome:
     root = recipe.as_folders(table, folder)
     cut, top = ("blocks.5", "classifier") if "mobilenet" in name else ("layer4", "fc")
-    model = recipe.model_for(name, root, real, {"head": top, "tail": cut, "full": ""}[depth])
+    model = recipe.model_for(name, root, real, {"tail": cut, "full": ""}.get(work, top))
     started, val = time.time(), recipe.loader(root, "val")
+    if work == "embedding":
+        recipe.classify(model, recipe.loader(root, ""))
+        return time.time() - started, None
     training = recipe.train(model, recipe.loader(root, "train"), epochs, LR, DECAY, norms=False)
     best = max(recipe.accuracy(model, val) for _ in training)
     return time.time() - started, best
 
 
-def podium(
-    table: Path, folder: Path, name: str, depth: str, epochs: int, real: bool
-) -> tuple[float, float]:
+def podium(table: Path, folder: Path, name: str, work: str, epochs: int, real: bool) -> Outcome:
     keep_freed_memory()
+    depth, views = ("head", 1) if work == "embedding" else (work, min(epochs, 4))
     os.environ["PODIUM_CACHE_DIR"] = str(folder / "cache")
     (folder / "space.yaml").write_text(
         f"{{backbone: {name}, weights: {'hub' if real else 'random'}, depth: {depth}, lr: {LR}, "
-        f"weight_decay: {DECAY}, epochs: {epochs}, views: {min(epochs, 4)}, image_size: 224, "
+        f"weight_decay: {DECAY}, epochs: {epochs}, views: {views}, image_size: 224, "
         "search: {workers: 1, cross_validation: never}}"
     )
     request = Request.of("sweep", table, space=folder / "space.yaml", trials=1, out=folder / "run")
@@ -70,21 +76,19 @@ def podium(
     entrant = plan.entrants[0]
     run.store_backbone(entrant.weights, entrant.weights_file)
     started, worker = time.time(), Worker(Assignment(run, corpus, 0, plan.slots))
-    list(training := worker.start(plan.job(entrant.probe(space))))
-    return reading + time.time() - started, max(e.val_accuracy for e in training.fit.history)
+    job = plan.job(entrant.probe(space))
+    if work == "embedding":
+        worker.prepare(job)
+        return reading + time.time() - started, None
+    for seed in range(HEAD_TRIALS if work == "head" else 1):
+        list(training := worker.start(replace(job, seed=seed)))
+    best = max(epoch.val_accuracy for epoch in training.fit.history)
+    return reading + time.time() - started, best
 
 
-def _measured(
-    side: Callable[..., tuple[float, float]], table: Path, *arguments: object
-) -> tuple[float, str]:
+def _measured(side: Callable[..., Outcome], table: Path, *arguments: object) -> tuple[float, str]:
     """In a process of its own, so that the allocator's settings stay with their side."""
-    query = [
-        "nvidia-smi",
-        "--query-gpu=utilization.gpu",
-        "--format=csv,noheader,nounits",
-        "-i",
-        "0",
-    ]
+    query = ["nvidia-smi", "--query-gpu=utilization.gpu", "--format=csv,noheader,nounits", "--id=0"]
     spawn, busy = multiprocessing.get_context("spawn"), []
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, spawn) as pool:
         future = pool.submit(_forking, side, table, Path(folder), *arguments)
@@ -93,29 +97,33 @@ def _measured(
             time.sleep(0.1)
         seconds, accuracy = future.result()
     shares = [share for at, share in busy if at > busy[-1][0] - seconds]
-    gpu = f", GPU {statistics.mean(shares):.0f}% busy" if shares else ""
-    return seconds, f"validation accuracy {accuracy:.3f}{gpu}"
+    notes = [] if accuracy is None else [f"validation accuracy {accuracy:.3f}"]
+    notes += [f"GPU {statistics.mean(shares):.0f}% busy"] if shares else []
+    return seconds, "".join(f", {note}" for note in notes)
 
 
-def _forking(side: Callable[..., tuple[float, float]], *arguments: object) -> tuple[float, float]:
+def _forking(side: Callable[..., Outcome], *arguments: object) -> Outcome:
     """A DataLoader's workers would otherwise be spawned too, and import torch again."""
     multiprocessing.set_start_method("fork", force=True)
     return side(*arguments)
 
 
 def compare(
-    table: Path, backbones: Sequence[str], depths: Sequence[str], epochs: int, real: bool
+    table: Path, backbones: Sequence[str], works: Sequence[str], epochs: int, real: bool
 ) -> Iterator[str]:
-    images = epochs * (pd.read_csv(table)["split"] == "train").sum()
-    for name in backbones:
-        for depth in depths:
-            (ours, our_note), (theirs, their_note) = (
-                _measured(side, table, name, depth, epochs, real) for side in (podium, plain)
-            )
-            yield (
-                f"{name} at {depth}: {images / ours:.1f} images/s ({our_note}) against "
-                f"{images / theirs:.1f} ({their_note}), {theirs / ours:.2f}x"
-            )
+    splits = pd.read_csv(table)["split"]
+    for name, work in product(backbones, works):
+        (ours, our_note), (theirs, their_note) = (
+            _measured(side, table, name, work, epochs, real) for side in (podium, plain)
+        )
+        amount = len(splits) if work == "embedding" else epochs * (splits == "train").sum()
+        unit = "images a second"
+        if work == "head":
+            amount, unit, ours = 3600, "trials an hour", ours / HEAD_TRIALS
+        yield (
+            f"{name}, {work}: {theirs / ours:.2f}x. Podium: {amount / ours:.1f} {unit}{our_note}. "
+            f"Plain: {amount / theirs:.1f}{their_note}."
+        )
 
 
 def generated(folder: Path, count: int) -> Path:
@@ -131,10 +139,10 @@ if __name__ == "__main__":
     parser.add_argument("--table", type=Path)
     parser.add_argument("--photos", type=int, default=3000, help="how many to generate")
     parser.add_argument("--backbones", nargs="+", default=["resnet50.a1_in1k"])
-    parser.add_argument("--depths", nargs="+", default=["head", "tail", "full"])
+    parser.add_argument("--works", nargs="+", choices=WORKS, default=WORKS)
     parser.add_argument("--epochs", type=int, default=8)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         table = given.table or generated(Path(scratch), given.photos)
-        for line in compare(table, given.backbones, given.depths, given.epochs, bool(given.table)):
+        for line in compare(table, given.backbones, given.works, given.epochs, bool(given.table)):
             print(line, flush=True)
