@@ -3,11 +3,9 @@
 import time
 from pathlib import Path
 
-from benchmarks.peers import recipe
-from benchmarks.peers.cores import seconds_by_role
+from benchmarks.peers import cores, recipe
 from benchmarks.peers.plain import BACKBONE
 from benchmarks.peers.systems import Systems, timed
-from podium import search
 from tests.commands import NO_MEMBERS, PODIUM, sets
 
 _ONE_MODEL = [f"backbone={BACKBONE}", "image_size=224", "ensembles.boosting=0"]
@@ -53,16 +51,8 @@ def predict(systems: Systems, data: Path, folder: Path) -> str:
 
 
 def overhead(systems: Systems, data: Path, folder: Path) -> str:
-    """By the records, which count decoding and the last predictions as overhead too."""
     run = folder / "run"
-    with seconds_by_role() as roles:
-        _, wall = timed(PODIUM, "sweep", data / "cocoa.csv", "--time", "10m", "--out", run)
-    trained = "from leaderboard where kind in ('single', 'member')"
-    busy = search.query(f"select sum(feature_seconds + fit_seconds) {trained}", run).iloc[0, 0]
-    whole = wall * recipe.CORES
-    roles["idle"] = whole - roles.total()
-    shares = ", ".join(f"{role} {spent / whole:.1%}" for role, spent in roles.most_common())
-    return (
-        f"A ten-minute sweep: {1 - busy / whole:.1%} of core time is not features or training "
-        f"(target: 15%). By process: {shares}"
-    )
+    shares = cores.shares(PODIUM, "sweep", data / "cocoa.csv", "--time", "10m", "--out", run)
+    lost = 1 - sum(shares.get(work, 0) for work in cores.WORK.values())
+    parts = ", ".join(f"{doing} {share:.1%}" for doing, share in shares.items())
+    return f"A ten-minute sweep's overhead: {lost:.1%} of core time (target: 15%). In all: {parts}"
