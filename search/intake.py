@@ -14,8 +14,6 @@ from .runs.folder import SIGNATURES, RunFolder
 from .sites.site import Site
 from .terminal.display import Display
 
-__all__ = ["locate_sources", "read_and_pack"]
-
 
 def read_and_pack(
     sources: Sequence[str],

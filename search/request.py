@@ -11,7 +11,7 @@ from ..spaces.errors import InputError
 from ..spaces.loader import Overrides, load_space, override
 from ..spaces.space import AUTO, Space
 from ..trainables.data.options import DataOptions
-from .intake import locate_sources
+from .checking import locate_sources
 from .planning.budget import Budget
 from .runs.choice import Limits
 from .runs.folder import RunFolder

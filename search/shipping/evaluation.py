@@ -10,8 +10,7 @@ import pandas as pd
 from ...spaces.errors import InputError
 from ...trainables.data.options import DataOptions
 from ...trainables.scorecard import Scorecard
-from ..checking import list_here
-from ..intake import locate_sources
+from ..checking import list_here, locate_sources
 from .bundle import LEAKY, Location, Plugins, find
 from .loading import ready
 from .photos import Photo, Photos, Progress

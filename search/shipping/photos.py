@@ -14,8 +14,10 @@ from PIL import Image
 from ...cluster import storage
 from ...spaces.errors import InputError
 from ...trainables.data.decoding import load
-from ...trainables.data.layouts.rows import is_image
-from ...trainables.data.listing import TABLE_SUFFIXES, as_text, find_images, list_paths
+from ...trainables.data.layouts.cells import TABLE_SUFFIXES
+from ...trainables.data.layouts.rows import as_text, is_image
+from ...trainables.data.layouts.tables import list_paths
+from ...trainables.data.listing import find_images
 from ...trainables.data.options import DataOptions
 
 One = str | os.PathLike[str] | bytes | Image.Image | np.ndarray

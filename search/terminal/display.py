@@ -12,9 +12,9 @@ from rich.table import Table
 from rich.text import Text
 
 from ..planning.budget import Clock, format_duration
+from ..results.naming import short_backbones
 from ..runs.ranking import rivals
 from ..runs.record import SINGLE, Record
-from .tables import short_backbones
 from .text import printable
 
 PHASES = {

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rich.cells import cell_len
-
+from .alignment import aligned, widest
 from .text import one_line
 
 _MOST_ROWS, _MOST_FILES = 40, 20
@@ -73,9 +72,9 @@ def _table(
     for row in (*rows, total) if total else rows:
         name, *counts = row.values()
         cells.append([one_line(name), *(f"{count:,}" for count in counts)])
-    width = max(cell_len(row[0]) for row in (*cells[: _MOST_ROWS + 1], cells[-1]))
+    width = widest(row[0] for row in (*cells[: _MOST_ROWS + 1], cells[-1]))
     header, *lines = (
-        name + " " * (width - cell_len(name)) + "".join(f"{count:>10}" for count in counts)
+        aligned(name, width) + "".join(f"{count:>10}" for count in counts)
         for name, *counts in cells
     )
     return [header, *_some(lines[: len(rows)], _MOST_ROWS), *lines[len(rows) :]]

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import pandas as pd
-from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from ...spaces.errors import InputError
+from .alignment import aligned, widest
 from .text import one_line
 
 
@@ -31,11 +31,10 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int | None], None]]:
 
 def print_predictions(tables: Iterable[pd.DataFrame], classes: Sequence[str]) -> None:
     """The path comes last, so that the columns line up without waiting for every row."""
-    width = max(cell_len(one_line(name)) for name in ("label", *classes))
+    width = widest(map(one_line, ("label", *classes)))
 
     def line(label: str, confidence: str, path: str) -> str:
-        label = one_line(label)
-        return f"{label}{' ' * (width - cell_len(label))}  {confidence:>10}  {one_line(path)}"
+        return f"{aligned(one_line(label), width)}  {confidence:>10}  {one_line(path)}"
 
     print(line("label", "confidence", "path"))
     for table in tables:

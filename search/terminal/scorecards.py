@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from .text import printable
+from .alignment import aligned, widest
+from .text import one_line
 
 if TYPE_CHECKING:
     from ...trainables.scorecard import Scorecard
@@ -18,10 +19,10 @@ def as_text(table: pd.DataFrame) -> str:
     columns = []
     for name, values in table.items():
         is_number = values.dtype.kind in "fiu"
-        form = "{:.3f}".format if values.dtype.kind == "f" else printable
-        cells = [printable(name), *("" if pd.isna(value) else form(value) for value in values)]
-        width = max(map(len, cells))
-        columns.append([cell.rjust(width) if is_number else cell.ljust(width) for cell in cells])
+        form = "{:.3f}".format if values.dtype.kind == "f" else one_line
+        cells = [one_line(name), *("" if pd.isna(value) else form(value) for value in values)]
+        width = widest(cells)
+        columns.append([aligned(cell, width, right=is_number) for cell in cells])
     return "\n".join("  ".join(cells).rstrip() for cells in zip(*columns, strict=True))
 
 

@@ -7,15 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
 from ..results.board import contenders
-from ..results.naming import COLUMNS, backbone_of, depth_of, kind_of, short_backbones
+from ..results.naming import COLUMNS, backbone_of, depth_of, kind_of
+from .alignment import aligned, widest
 from .text import is_list, one_line, printable
-
-__all__ = ["print_ending", "print_leaderboard", "print_table", "short_backbones"]
 
 _GAP = 2
 # Text is cut to this width at most before columns are left out.
@@ -52,7 +50,7 @@ def print_table(table: pd.DataFrame, spare: Sequence[int] | None = None) -> list
     cells = [[_cell(cell) for cell in column] for _, column in table.items()]
     is_numeric = [_is_numeric(column) for _, column in table.items()]
     widths = {
-        place: max(map(cell_len, (*heading, *column)))
+        place: widest((*heading, *column))
         for place, (heading, column) in enumerate(zip(headings, cells, strict=True))
     }
     if console.is_terminal:
@@ -60,8 +58,8 @@ def print_table(table: pd.DataFrame, spare: Sequence[int] | None = None) -> list
         widths = _fitted(widths, is_numeric, list(spare), console.width)
 
     def line(texts: Sequence[str]) -> str:
-        aligned = (_aligned(texts[place], widths[place], is_numeric[place]) for place in widths)
-        return (" " * _GAP).join(aligned).rstrip()
+        padded = (aligned(texts[place], widths[place], is_numeric[place]) for place in widths)
+        return (" " * _GAP).join(padded).rstrip()
 
     height = max((len(headings[place]) for place in widths), default=0)
     for row in range(-height, 0):
@@ -106,12 +104,6 @@ def _fitted(
         widths = {place: width for place, width in widths.items() if place != spare[0]}
         spare = spare[1:]
     return capped(next((most for most in range(room, 1, -1) if fits(most)), 1))
-
-
-def _aligned(text: str, width: int, right: bool) -> str:
-    if (gap := width - cell_len(text)) < 0:
-        return set_cell_size(text, width - 1) + "…"
-    return " " * gap + text if right else text + " " * gap
 
 
 def print_leaderboard(board: pd.DataFrame, extra: Sequence[str] = ()) -> None:

@@ -13,6 +13,7 @@ from podium.spaces.errors import InputError
 from podium.trainables.data import listing
 from podium.trainables.data.layouts import cells
 from podium.trainables.data.layouts import rows as limits
+from podium.trainables.data.layouts.tables import list_paths
 from podium.trainables.data.options import DataOptions
 from tests.photos import CLASSES, essence, write_table
 
@@ -119,7 +120,7 @@ def test_ids_with_the_images_in_another_folder(root, table, frame, tmp_path):
     # A missing file is never replaced by its namesake.
     (kaggle / "train_images/07.jpg").unlink()
     assert not Path(listed(kaggle / "train.csv").rows[7].path).exists()
-    assert len(listing.list_paths(str(kaggle / "train.csv"), storage)) == 30
+    assert len(list_paths(str(kaggle / "train.csv"), storage)) == 30
 
 
 @pytest.mark.parametrize(("on_disk", "in_table"), [("NFD", "NFC"), ("NFC", "NFD")])

@@ -13,6 +13,7 @@ from rich.cells import cell_len
 from podium.search import InputError, leaderboard, query, study
 from podium.search.results.sql import DifferentSplits
 from podium.search.runs.folder import RunFolder
+from podium.search.terminal.scorecards import as_text
 from podium.search.terminal.tables import print_ending
 from tests.search.invoking import invoke
 from tests.search.made_up import NAMES, made_up_run
@@ -228,3 +229,8 @@ print(*sys.modules)"""
     copy = shutil.copytree(run, tmp_path / "run")
     modules = subprocess.check_output([sys.executable, "-c", code, copy], text=True).split()
     assert "pandas" in modules and not {"torch", "ray"} & set(modules)
+
+
+def test_scores_line_up_beside_wide_characters():
+    table = pd.DataFrame({"class": ["稲熱病", "rust"], "recall": [0.5, 0.25]})
+    assert {cell_len(line) for line in as_text(table).splitlines()} == {len("稲熱病") * 2 + 8}

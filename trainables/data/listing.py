@@ -6,21 +6,10 @@ from dataclasses import dataclass
 from posixpath import basename, splitext
 
 from ...spaces.errors import InputError
-from .layouts.cells import TABLE_SUFFIXES
 from .layouts.folders import folder_rows, outside_runs
 from .layouts.rows import Files, Row, as_text, composed, is_image, limit_rows, split_of
-from .layouts.tables import list_paths, table_rows
+from .layouts.tables import table_rows
 from .options import DataOptions, flag
-
-__all__ = [
-    "TABLE_SUFFIXES",
-    "Files",
-    "Listing",
-    "as_text",
-    "find_images",
-    "list_data",
-    "list_paths",
-]
 
 MAX_CLASSES = 25_000
 

@@ -1,6 +1,7 @@
 """Commands that start and watch a search."""
 
 import sys
+import time
 from typing import Annotated, Any
 
 import typer
@@ -22,8 +23,6 @@ Address = Annotated[
 
 def _process_start() -> float:
     """A budget covers the whole command, Python's own start included."""
-    import time
-
     return time.time() - min(time.process_time(), 5)
 
 
