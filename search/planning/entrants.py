@@ -16,7 +16,7 @@ from ...trainables.models.weights import WeightsUnavailable
 from ..runs.record import Record
 from .estimates import Estimate, slowdown
 from .finding import WeightsFinder
-from .ladder import LADDER, MOBILENET, RELATIVE_COST, SIZES, STRONGER, UNKNOWN_COST, Step
+from .ladder import DISPLACES, LADDER, RELATIVE_COST, SIZES, UNKNOWN_COST, Step
 from .wishes import Wishes
 
 # Of a limit on latency or size, the share that a backbone may take.
@@ -159,15 +159,15 @@ class Scout:
             if not is_gain or name in named or name in self._weights.unavailable:
                 continue
             left = seconds - sum(self.race_seconds(e) for e in chosen.values() if e.name != name)
-            displaces = name in STRONGER and list(chosen) == [MOBILENET] and not self._wishes.leads
-            room = max(0, seconds if displaces else left)
+            weaker = None if self._wishes.leads else chosen.get(DISPLACES.get((name, size), ""))
+            room = max(0, left + (self.race_seconds(weaker) if weaker else 0))
             if (entrant := self._candidate(name, size, chosen, room)) is None:
                 continue
             fits = self.race_seconds(entrant) <= room and self._load(entrant) <= 1
             # A sweep needs a backbone, and the ladder starts with the cheapest.
             if fits or (not named and not chosen and place >= len(first)):
-                if displaces and self.race_seconds(entrant) > left:
-                    del chosen[MOBILENET]
+                if weaker and self.race_seconds(entrant) > left:
+                    del chosen[weaker.name]
                 chosen[name] = entrant
         return {name: self._remeasured(entrant) for name, entrant in chosen.items()}
 

@@ -22,8 +22,12 @@ LADDER: tuple[Step, ...] = (
     (DINO_SMALL, 154),
     (CONVNEXT, 224),
     (DINO_SMALL, 224),
-    (EFFICIENTNET, 224),
     (DINO_BASE, 224),
+    (EFFICIENTNET, 224),
 )
-# Where one of these fits only without MobileNet, it takes its place: alone it scores better.
-STRONGER = (CONVNEXT, DINO_SMALL)
+# A step that fits only without this weaker backbone takes its place, and scores better for it.
+DISPLACES: dict[Step, str] = {
+    (CONVNEXT, 160): MOBILENET,
+    (DINO_SMALL, 154): MOBILENET,
+    (DINO_BASE, 224): DINO_SMALL,
+}

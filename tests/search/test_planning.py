@@ -67,13 +67,16 @@ def test_the_ladder_is_climbed_as_far_as_time_allows(scout):
     assert [entrant.profile.image_size for entrant in everything] == [224] * 3
 
 
-def test_a_stronger_backbone_displaces_the_first_if_only_one_fits(scout, monkeypatch):
-    monkeypatch.setattr(entrants, "MOBILENET", "test_resnet")
-    monkeypatch.setattr(entrants, "STRONGER", ("test_vit4",))
+@pytest.mark.parametrize(
+    ("capacity", "chosen"),
+    [(4, "resnet"), (6, "vit4"), (8, "resnet vit4"), (53, "resnet vit"), (57, "resnet vit4 vit")],
+)
+def test_a_step_displaces_a_weaker_one_if_both_do_not_fit(scout, monkeypatch, capacity, chosen):
+    weaker = {("test_vit4", 224): "test_resnet", ("test_vit", 224): "test_vit4"}
+    monkeypatch.setattr(entrants, "DISPLACES", weaker)
     seconds = {"test_resnet": 2, "test_vit4": 5, "test_vit": 50}
     monkeypatch.setattr(Scout, "race_seconds", lambda _, entrant: seconds[entrant.name])
-    chosen = [list(sizes(scout().choose(capacity, 1, 5))) for capacity in (4, 6, 8)]
-    assert chosen == [["test_resnet"], ["test_vit4"], ["test_resnet", "test_vit4"]]
+    assert list(sizes(scout().choose(capacity, 1, 5))) == [f"test_{n}" for n in chosen.split()]
 
 
 def test_limits_and_an_earlier_run_steer_the_ladder(scout):

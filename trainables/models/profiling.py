@@ -107,9 +107,9 @@ def profile(backbone: Backbone, for_training: bool = False) -> Profile:
         )
 
     alone = halves(1)
-    # A CPU that needs this long for one photo gains next to nothing from a batch.
-    is_saturated = device.type == "cpu" and sum(alone) > 0.04
-    batched = alone if is_saturated else halves(min(32, inference_batch_size(device)))
+    # A slow network gets a small batch, which already spreads most of the cost of its weights.
+    is_slow = device.type == "cpu" and sum(alone) > 0.04
+    batched = halves(3 if is_slow else min(32, inference_batch_size(device)))
     lower = {id(tensor): tensor for tensor in backbone.lower_tensors()}
     upper = [t for t in backbone.model.state_dict(keep_vars=True).values() if id(t) not in lower]
     blank = blank_features(backbone)
