@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from .sweeping import SweepResult as SweepResult
     from .sweeping import sweep as sweep
 
-VERSION = "0.2.0"
+VERSION = "0.2.1"
 
 # Loaded on first use, so that reading a leaderboard does not wait for torch.
 _MODULES = {

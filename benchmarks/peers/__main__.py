@@ -15,11 +15,11 @@ from pathlib import Path
 
 from benchmarks.peers import chores, throughput
 from benchmarks.peers.quality import Contest
-from benchmarks.peers.systems import Systems
+from benchmarks.peers.systems import LIMITED, Systems
 
 SETS = ("cocoa", "beans", "apple")
 CHORES = {f.__name__: f for f in (chores.ablation, chores.bag, chores.predict, chores.overhead)}
-PARTS = (*SETS, "to-the-end", "full", *CHORES)
+PARTS = (*SETS, "mobilenet", "to-the-end", "full", *CHORES)
 
 
 def lines(part: str, given: argparse.Namespace) -> Iterator[str]:
@@ -30,10 +30,16 @@ def lines(part: str, given: argparse.Namespace) -> Iterator[str]:
     elif part == "full":
         yield from throughput.compare(data / "beans.csv", throughput.BACKBONES, ["full"], 2, True)
     else:
-        table = data / f"{part if part in SETS else 'cocoa'}.csv"
-        contest = Contest(systems, table, range(given.seeds), given.to / "searches.parquet")
-        yield f"{table.name}, over {given.seeds} seed{'s' * (given.seeds > 1)}"
-        yield from contest.at_equal_time() if part in SETS else contest.in_a_fifth_of_the_time()
+        for name in {"mobilenet": SETS, "to-the-end": ["cocoa"]}.get(part, [part]):
+            table = data / f"{name}.csv"
+            contest = Contest(systems, table, range(given.seeds), given.to / "searches.parquet")
+            yield f"{table.name}, over {given.seeds} seed{'s' * (given.seeds > 1)}"
+            if part == "mobilenet":
+                yield contest.against_the_better_peer(LIMITED)
+            elif part == "to-the-end":
+                yield from contest.in_a_fifth_of_the_time()
+            else:
+                yield from contest.at_equal_time()
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.metrics import f1_score
 from torch.backends.cpu import get_cpu_capability
 
-from benchmarks.peers.systems import LIMITED, PEERS, Systems
+from benchmarks.peers.systems import PEERS, Systems
 from podium.trainables.devices import default_device, device_name
 from podium.trainables.statistics import group_draws
 
@@ -72,9 +72,11 @@ class Contest:
                     f"{goal}; Podium has {ours['macro_f1']:.3f} after {ours['seconds']:.0f} s: "
                     f"{peer['seconds'] / ours['seconds']:.1f}x sooner (target: 10x)"
                 )
-        better = min(peers, key=lambda peer: peer["wrong"].sum())
-        yield f"{self._errors(self.result('Podium', LIMIT), better)} (target: 0.5)"
-        yield self._errors(self.result(LIMITED, LIMIT), better)
+        yield f"{self.against_the_better_peer('Podium')} (target: 0.5)"
+
+    def against_the_better_peer(self, system: str) -> str:
+        peers = (self.result(peer, LIMIT) for peer in PEERS)
+        return self._errors(self.result(system, LIMIT), min(peers, key=lambda p: p["wrong"].sum()))
 
     def in_a_fifth_of_the_time(self) -> Iterator[str]:
         peer = self.result("AutoGluon", 0)

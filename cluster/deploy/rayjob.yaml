@@ -32,7 +32,7 @@ spec:
           serviceAccountName: &account podium
           containers:
             - name: head
-              image: &image registry.example.com/podium:0.2.0
+              image: &image registry.example.com/podium:0.2.1
               env: &env
                 - {name: PODIUM_CACHE_DIR, value: /cache}
                 - {name: RAY_USAGE_STATS_ENABLED, value: "0"}
