@@ -44,8 +44,11 @@ class Call:
         return list(map(str, words))
 
     def twin(self) -> list[str]:
-        arguments = [*self.arguments, *[self.to] * (self.name in ("export", "explain"))]
-        call = f"{self.name}(*{list(map(str, arguments))}, **{self.options})"
+        arguments: list[Any] = list(map(str, self.arguments))
+        if self.name == "explain":
+            arguments[1:] = [arguments[1:]]
+        arguments += [str(self.to)] * (self.name in ("export", "explain"))
+        call = f"{self.name}(*{arguments}, **{self.options})"
         return [sys.executable, "-c", f"from podium import search; search.{call}"]
 
 
