@@ -25,7 +25,12 @@ from tests.commands import PODIUM, TINY
 from tests.photos import scene, write_table
 
 PER_CLASS = 50
+WAYS = ("command", "twin")
 SQL = "select model_id, avg(list_max(probabilities)) from predictions group by all"
+
+
+def _each(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 @dataclass
@@ -33,22 +38,17 @@ class Call:
     name: str
     arguments: list[Any] = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict)
-    # Where the command takes `--to`, the twin takes the same or returns the result.
-    to: Path | None = None
+    command_only: dict[str, Any] = field(default_factory=dict)
 
     def command(self) -> list[str]:
-        words = [PODIUM, self.name, *self.arguments, *["--to", self.to] * bool(self.to)]
-        for key, value in self.options.items():
-            for each in value if isinstance(value, list) else [value]:
+        words = [PODIUM, self.name, *(word for given in self.arguments for word in _each(given))]
+        for key, value in (self.options | self.command_only).items():
+            for each in _each(value):
                 words += [f"--{key.replace('_', '-')}", each]
         return list(map(str, words))
 
     def twin(self) -> list[str]:
-        arguments: list[Any] = list(map(str, self.arguments))
-        if self.name == "explain":
-            arguments[1:] = [arguments[1:]]
-        arguments += [str(self.to)] * (self.name in ("export", "explain"))
-        call = f"{self.name}(*{arguments}, **{self.options})"
+        call = f"{self.name}(*{self.arguments}, **{self.options})"
         return [sys.executable, "-c", f"from podium import search; search.{call}"]
 
 
@@ -64,22 +64,22 @@ def write_data(folder: Path, classes: int) -> Path:
     return write_table(folder / "labels.csv", rows)
 
 
-def calls(table: Path, out: Path) -> Iterator[Call]:
-    photos, run = table.with_name("photos"), out / "run"
+def calls(labels: Path, out: Path) -> Iterator[Call]:
+    table, photos, run = str(labels), labels.with_name("photos"), f"{out}/run"
     heads = {"set": [*TINY, "depth=head", "epochs=4"]}
     yield Call("check", [table])
-    yield Call("sweep", [table], heads | {"trials": 12, "out": str(run)})
+    yield Call("sweep", [table], heads | {"trials": 12, "out": run})
     one_table = {"set": [*heads["set"], "ablations.width={vary: dense_width}"]}
-    yield Call("ablate", [table], one_table | {"seeds": 2, "out": str(out / "ablate")})
-    yield Call("lodo", [table], heads | {"trials": 2, "time": "170s", "out": str(out / "lodo")})
+    yield Call("ablate", [table], one_table | {"seeds": 2, "out": f"{out}/ablate"})
+    yield Call("lodo", [table], heads | {"trials": 2, "time": "170s", "out": f"{out}/lodo"})
     yield Call("query", [SQL, run])
     for name in ("status", "leaderboard", "report", "metrics", "latency"):
         yield Call(name, [run])
     yield Call("ensemble", [run], {"max_members": 2})
-    yield Call("export", [run], to=out / "bundle")
-    yield Call("predict", [run, photos], to=out / "labels.csv")
+    yield Call("export", [run], {"to": f"{out}/bundle"})
+    yield Call("predict", [run, str(photos)], command_only={"to": out / "labels.csv"})
     yield Call("evaluate", [run, table])
-    yield Call("explain", [run, *sorted(photos.glob("*/0.jpg"))], to=out / "heat")
+    yield Call("explain", [run, sorted(map(str, photos.glob("*/0.jpg")))], {"to": f"{out}/heat"})
     for name in ("spaces", "doctor", "cache"):
         yield Call(name)
 
@@ -97,10 +97,12 @@ def measure(words: list[str], cache: Path) -> tuple[float, float]:
     return time.perf_counter() - started, usage.ru_maxrss / 1e3
 
 
-def main(folder: Path, classes: int, only: list[str], ways: list[str]) -> None:
+def main(folder: Path, classes: int, only: list[str]) -> None:
     tables = [write_data(folder / str(count), count) for count in (classes, 10 * classes)]
-    for way in ways:
-        for pair in zip(*(calls(table, table.parent / way) for table in tables), strict=True):
+    # A command and its twin run back to back, since a machine's speed drifts.
+    pairs = (zip(*(calls(t, t.parent / way) for t in tables), strict=True) for way in WAYS)
+    for turn in zip(*pairs, strict=True):
+        for way, pair in zip(WAYS, turn, strict=True):
             if only and pair[0].name not in ("sweep", *only):
                 continue
             (small, low), (large, high) = (
@@ -117,6 +119,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--classes", type=int, default=20, help="of the small input")
     parser.add_argument("--only", nargs="+", default=[], help="besides sweep, whose run they read")
-    parser.add_argument("--ways", nargs="+", default=["command", "twin"])
     with tempfile.TemporaryDirectory() as scratch:
         main(Path(scratch), **vars(parser.parse_args()))
